@@ -1,0 +1,136 @@
+package metadata
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/weirmq/weir/protocol"
+)
+
+// Format is the version of the values that this binary writes, and the highest that it reads.
+// It is the first byte of every value.
+const Format = 1
+
+// The keys. Those under other prefixes are not part of an image.
+const (
+	ElectionKey        = "controller"
+	ClusterKey         = "cluster"
+	nodePrefix         = "nodes/"
+	brokerPrefix       = "brokers/"
+	topicPrefix        = "topics/"
+	tombstonePrefix    = "tombstones/"
+	configPrefix       = "configs/"
+	brokerConfigPrefix = configPrefix + "broker/"
+	groupConfigPrefix  = configPrefix + "group/"
+)
+
+// pageSize is how many partitions share a key. A change rewrites one page, of about 6 KiB.
+const pageSize = 256
+
+var errMalformed = errors.New("malformed value")
+
+func nodeKey(prefix string, id int32) string { return prefix + strconv.Itoa(int(id)) }
+
+func topicKey(id protocol.TopicID) string { return topicPrefix + id.String() }
+
+// pageKey pads the number so that pages sort in order, after their topic.
+func pageKey(id protocol.TopicID, page int) string { return fmt.Sprintf("%s/%07d", topicKey(id), page) }
+
+// ElectionOp returns the write that sets the election key.
+func ElectionOp(election Election) Op { return Op{Key: ElectionKey, Value: encodeJSON(election)} }
+
+func encodeJSON(record any) []byte {
+	text, err := json.Marshal(record)
+	if err != nil {
+		panic(fmt.Sprintf("metadata: %T cannot be encoded: %v", record, err))
+	}
+	return append([]byte{Format}, text...)
+}
+
+func payloadOf(value []byte) ([]byte, error) {
+	switch {
+	case len(value) == 0 || value[0] == 0:
+		return nil, errMalformed
+	case value[0] > Format:
+		return nil, fmt.Errorf("it has format %d and this weir reads up to %d: upgrade weir, or check that the key prefix is this cluster's", value[0], Format)
+	}
+	return value[1:], nil
+}
+
+// decodeJSON returns nil for a deleted key.
+func decodeJSON[T any](kv KeyValue) (record *T, err error) {
+	if !kv.Deleted {
+		var payload []byte
+		if payload, err = payloadOf(kv.Value); err == nil {
+			record = new(T)
+			err = json.Unmarshal(payload, record)
+		}
+	}
+	return record, err
+}
+
+// encodePage writes each partition as a length and then varints.
+func encodePage(partitions []*Partition) []byte {
+	page := append(make([]byte, 0, 1+24*len(partitions)), Format)
+	var record []byte
+	for _, p := range partitions {
+		record = appendPartition(record[:0], p)
+		page = append(binary.AppendUvarint(page, uint64(len(record))), record...)
+	}
+	return page
+}
+
+const flagRestored = 1
+
+func appendPartition(dst []byte, p *Partition) []byte {
+	var flags int32
+	if p.Restored {
+		flags |= flagRestored
+	}
+	for _, field := range [...]int32{flags, p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.MinISR} {
+		dst = binary.AppendVarint(dst, int64(field))
+	}
+	dst = binary.AppendVarint(dst, p.LeaderBrokerEpoch)
+	for _, list := range p.lists() {
+		dst = binary.AppendVarint(dst, int64(len(*list)))
+		for _, id := range *list {
+			dst = binary.AppendVarint(dst, int64(id))
+		}
+	}
+	return dst
+}
+
+func decodePartition(record []byte) (*Partition, error) {
+	short := false
+	next := func() int64 {
+		value, n := binary.Varint(record)
+		if n <= 0 {
+			short = true
+			return 0
+		}
+		record = record[n:]
+		return value
+	}
+	p := &Partition{Restored: next()&flagRestored != 0}
+	p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.MinISR = int32(next()), int32(next()), int32(next()), int32(next())
+	p.LeaderBrokerEpoch = next()
+	for _, list := range p.lists() {
+		count := next()
+		if count < 0 || count > int64(len(record)) {
+			return nil, errMalformed
+		}
+		if count > 0 {
+			*list = make([]int32, count)
+		}
+		for i := range *list {
+			(*list)[i] = int32(next())
+		}
+	}
+	if short || len(record) > 0 {
+		return nil, errMalformed
+	}
+	return p, nil
+}
