@@ -1,0 +1,31 @@
+# docs/testing.md explains each target and its options.
+
+GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+# BROKER=kafka runs the suites against Apache Kafka; BOOTSTRAP=host:port against a running cluster.
+BROKER ?= weir
+BOOTSTRAP ?=
+SUITES ?= ./...
+RUN ?= .
+COMPAT = cd compat-tests && COMPAT_WEIR="$(CURDIR)/bin/weir" COMPAT_BROKER="$(BROKER)" COMPAT_BOOTSTRAP="$(BOOTSTRAP)"
+
+.PHONY: build test lint compat compat-full bench
+
+build:
+	CGO_ENABLED=0 go build -o bin/weir ./cmd/weir
+
+test:
+	CGO_ENABLED=0 go test ./...
+
+lint:
+	CGO_ENABLED=0 $(GOLANGCI_LINT) run ./...
+	cd compat-tests && CGO_ENABLED=0 $(GOLANGCI_LINT) run ./...
+
+compat: build
+	$(COMPAT) go test -count=1 -timeout 20m -run '$(RUN)' $(SUITES)
+
+compat-full: build
+	$(COMPAT) COMPAT_FULL=1 go test -count=1 -timeout 90m -run '$(RUN)' $(SUITES)
+
+bench: build
+	$(COMPAT) go run ./bench $(BENCH)
