@@ -1,0 +1,176 @@
+package protocol
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"math/bits"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// maxCopiedSpan is the size up to which copying a span is cheaper than a vector entry and a pin.
+const maxCopiedSpan = 2 << 10
+
+// Output is the responses queued for one connection. The zero value is ready, and an empty Output
+// holds no memory. It is not safe for concurrent use.
+//
+// A response that the wire format cannot express fails the next write, since the client would
+// otherwise wait for it forever.
+type Output struct{ queue *queue }
+
+// Len returns the number of bytes still to be written.
+func (o *Output) Len() int {
+	if o.queue == nil {
+		return 0
+	}
+	return o.queue.length
+}
+
+// Discard drops what is queued and releases its pins.
+func (o *Output) Discard() {
+	if o.queue != nil {
+		o.queue.release()
+		o.queue = nil
+	}
+}
+
+// AddResponse queues a response. It keeps no reference to resp.
+func (o *Output) AddResponse(correlationID int32, resp kmsg.Response) {
+	q := o.open()
+	start := q.beginFrame(correlationID, resp)
+	encoded := resp.AppendTo(q.inline)
+	if encoded == nil {
+		q.fail(resp)
+		return
+	}
+	q.inline = encoded
+	q.endFrame(start, 0, resp)
+}
+
+// AddFetchResponse queues a Fetch response in which the i-th partition, counting through all
+// topics, carries records[i]. It takes over the pins and keeps no reference to resp or records.
+// Partitions with no records get empty ones, never null, which some clients cannot read.
+func (o *Output) AddFetchResponse(correlationID int32, resp *kmsg.FetchResponse, records [][]Span) {
+	// Null and empty records take the same room, so two encodings, one with each, differ exactly
+	// where the records belong. No knowledge of any version's layout is needed.
+	setRecords(resp, records, nil)
+	withNull := encodeToScratch(resp)
+	defer withNull.release()
+	setRecords(resp, records, []byte{})
+	withEmpty := encodeToScratch(resp)
+	defer withEmpty.release()
+
+	q := o.open()
+	start := q.beginFrame(correlationID, resp)
+	if withEmpty.bytes == nil {
+		q.fail(resp)
+		for _, spans := range records {
+			ReleaseSpans(spans)
+		}
+		return
+	}
+	copied, referenced := 0, 0
+	for _, spans := range records {
+		if len(spans) == 0 {
+			continue
+		}
+		at := firstDifference(withNull.bytes, withEmpty.bytes, copied)
+		q.inline = append(q.inline, withEmpty.bytes[copied:at]...)
+		if size := SpansLen(spans); resp.IsFlexible() {
+			q.inline, copied = binary.AppendUvarint(q.inline, uint64(size)+1), at+1
+		} else {
+			q.inline, copied = binary.BigEndian.AppendUint32(q.inline, uint32(size)), at+4
+		}
+		for i := range spans {
+			referenced += q.addSpan(&spans[i])
+		}
+	}
+	q.inline = append(q.inline, withEmpty.bytes[copied:]...)
+	q.endFrame(start, referenced, resp)
+}
+
+// setRecords gives placeholder to each partition that has spans, and no records to the others.
+func setRecords(resp *kmsg.FetchResponse, records [][]Span, placeholder []byte) {
+	i := 0
+	for t := range resp.Topics {
+		partitions := resp.Topics[t].Partitions
+		for p := range partitions {
+			if i < len(records) && len(records[i]) > 0 {
+				partitions[p].RecordBatches = placeholder
+			} else {
+				partitions[p].RecordBatches = []byte{}
+			}
+			i++
+		}
+	}
+	if i < len(records) {
+		panic(fmt.Sprintf("protocol: records for %d partitions in a Fetch response that has %d", len(records), i))
+	}
+}
+
+func encodeToScratch(resp *kmsg.FetchResponse) *scratch {
+	s := getScratch()
+	s.bytes = resp.AppendTo(s.bytes)
+	return s
+}
+
+// firstDifference returns the first position, not before at, where a and b differ. There must be one.
+func firstDifference(a, b []byte, at int) int {
+	for ; at+8 <= len(a); at += 8 {
+		if diff := binary.LittleEndian.Uint64(a[at:]) ^ binary.LittleEndian.Uint64(b[at:]); diff != 0 {
+			return at + bits.TrailingZeros64(diff)/8
+		}
+	}
+	for a[at] == b[at] {
+		at++
+	}
+	return at
+}
+
+func (o *Output) open() *queue {
+	if o.queue == nil {
+		o.queue = queues.get()
+	} else {
+		o.queue.compact()
+	}
+	return o.queue
+}
+
+// beginFrame appends a response header and returns where the frame starts.
+func (q *queue) beginFrame(correlationID int32, resp kmsg.Response) int {
+	start := len(q.inline)
+	q.inline = binary.BigEndian.AppendUint32(append(q.inline, 0, 0, 0, 0), uint32(correlationID))
+	if responseHeaderHasTags(resp) {
+		q.inline = append(q.inline, 0)
+	}
+	return start
+}
+
+// endFrame fills in the length of the frame at start, of which referenced bytes are in spans.
+func (q *queue) endFrame(start, referenced int, resp kmsg.Response) {
+	size := len(q.inline) - start + referenced
+	if size-frameLengthSize > math.MaxInt32 {
+		q.fail(resp)
+		return
+	}
+	binary.BigEndian.PutUint32(q.inline[start:], uint32(size-frameLengthSize))
+	q.length += size
+}
+
+func (q *queue) fail(resp kmsg.Response) {
+	q.err = fmt.Errorf("a %s response of version %d has a field too long for the wire format", kmsg.NameForKey(resp.Key()), resp.GetVersion())
+	q.length++ // Callers write only when Len is not zero.
+}
+
+// addSpan queues a span and returns how many bytes it refers to instead of copying.
+func (q *queue) addSpan(span *Span) int {
+	size := span.Len()
+	if size == 0 || span.File == nil && size <= maxCopiedSpan {
+		q.inline = append(q.inline, span.Bytes[:size]...)
+		span.Release()
+		return 0
+	}
+	q.splices = append(q.splices, splice{at: len(q.inline), Span: *span})
+	return size
+}
