@@ -13,18 +13,19 @@ import (
 // A field's tag names its row in the settings table. Untagged fields are derived from several rows.
 type Broker struct {
 	// Identity and topology.
-	NodeID                  int32
-	IsBroker, IsController  bool
-	ClusterID               string     `setting:"cluster.id"` // empty if the first start chooses one
-	BrokerRack              string     `setting:"broker.rack"`
-	Listeners               []Listener // client listeners; an empty Host means every interface
-	AdvertisedListeners     []Listener // one per entry of Listeners, in the same order; Port 0 means the bound port
-	InterBrokerListenerName string
-	ControllerListener      *Listener // nil on a lone node and on broker-only nodes
-	Voters                  []Voter   // empty on a lone node and with an external etcd
-	ClusterExpectedSize     int       // brokers that the cluster is meant to have, at least 1
-	Etcd                    Etcd
-	LogLevel                string `setting:"logger.level"`
+	NodeID                       int32 `setting:"node.id"`
+	IsBroker, IsController       bool
+	ClusterID                    string     `setting:"cluster.id"` // empty if the first start chooses one
+	BrokerRack                   string     `setting:"broker.rack"`
+	Listeners                    []Listener // client listeners; an empty Host means every interface
+	AdvertisedListeners          []Listener // one per entry of Listeners, in the same order; Port 0 means the bound port
+	InterBrokerListenerName      string
+	ControllerListener           *Listener // nil on a lone node and on broker-only nodes
+	AdvertisedControllerListener *Listener // where others reach ControllerListener; nil if that is nil
+	Voters                       []Voter   // empty on a lone node and with an external etcd
+	ClusterExpectedSize          int       `setting:"cluster.expected.size"` // brokers that the cluster is meant to have, at least 1
+	Etcd                         Etcd
+	LogLevel                     string `setting:"logger.level"`
 
 	// Network.
 	SocketRequestMaxBytes                int           `setting:"socket.request.max.bytes"`
@@ -46,8 +47,8 @@ type Broker struct {
 	DefaultReplicationFactor int   `setting:"default.replication.factor"` // unless set, 3 or ClusterExpectedSize if smaller
 
 	// Storage.
-	LogDirs                       []string
-	MetadataLogDir                string
+	LogDirs                       []string      `setting:"log.dirs"`
+	MetadataLogDir                string        `setting:"metadata.log.dir"`
 	LogTailCacheBytes             int64         `setting:"log.tail.cache.bytes"`
 	LogRetentionCheckInterval     time.Duration `setting:"log.retention.check.interval.ms"`
 	LogCleanerEnable              bool          `setting:"log.cleaner.enable"`
@@ -115,9 +116,9 @@ type Broker struct {
 	ProducerIDExpiration                               time.Duration `setting:"producer.id.expiration.ms"`
 	ProducerIDExpirationCheckInterval                  time.Duration `setting:"producer.id.expiration.check.interval.ms"`
 
-	values values
-	topic  Topic // a topic without overrides
-	group  Group // a group without overrides
+	values                      values
+	smallTopic, replicatedTopic *Topic // without overrides
+	group                       *Group // without overrides
 }
 
 // Listener is a named address.

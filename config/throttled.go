@@ -17,8 +17,8 @@ func (t ThrottledReplicas) Contains(partition, node int32) bool {
 	return t.all || t.replicas[[2]int32{partition, node}]
 }
 
-func parseThrottledReplicas(text string) (ThrottledReplicas, error) {
-	items := splitList(text)
+func parseThrottledReplicas(value string) (ThrottledReplicas, error) {
+	items := splitList(value)
 	if len(items) == 0 {
 		return ThrottledReplicas{}, nil
 	}
@@ -36,4 +36,11 @@ func parseThrottledReplicas(text string) (ThrottledReplicas, error) {
 		replicas[[2]int32{int32(partition), int32(node)}] = true
 	}
 	return ThrottledReplicas{replicas: replicas}, nil
+}
+
+func (s *setting) replicaList() *setting {
+	return s.where("* or a list of partition:node pairs", func(value string) bool {
+		_, err := parseThrottledReplicas(value)
+		return err == nil
+	})
 }

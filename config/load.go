@@ -1,0 +1,116 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/magiconair/properties"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Sources are the places that settings come from, in rising precedence.
+type Sources struct {
+	File      string   // a properties file; empty for none
+	Environ   []string // as os.Environ returns it
+	Overrides []string // key=value
+}
+
+// Notice tells the operator about settings that were accepted but have no effect. It never holds their values.
+type Notice struct {
+	Warning  bool
+	Message  string
+	Settings []string
+	Nearest  string // for an unknown setting, the known name most like it
+}
+
+// The container image sets containerVariable, which selects the paths and defaults of Kafka's image.
+const (
+	containerVariable = "WEIR_CONTAINER=true"
+	containerFile     = "/mnt/shared/config/server.properties"
+	containerDataDir  = "/var/lib/kafka/data"
+)
+
+// machine is what defaults may depend on besides other settings.
+type machine struct {
+	name      string
+	container bool
+}
+
+// Load reads and validates a node's configuration. The notices are valid even if it fails.
+func Load(sources Sources) (*Broker, []Notice, error) {
+	container := slices.Contains(sources.Environ, containerVariable)
+	path := sources.File
+	if path == "" && container {
+		if _, err := os.Stat(containerFile); !errors.Is(err, fs.ErrNotExist) {
+			path = containerFile
+		}
+	}
+	given := map[string]string{}
+	if path != "" {
+		var err error
+		if given, err = readFile(path); err != nil {
+			return nil, nil, fmt.Errorf("cannot read the configuration file: %w", err)
+		}
+	}
+	fromEnviron, notices, err := readEnviron(sources.Environ)
+	if err != nil {
+		return nil, nil, err
+	}
+	maps.Copy(given, fromEnviron)
+	for i, override := range sources.Overrides {
+		name, value, ok := strings.Cut(override, "=")
+		if !ok {
+			return nil, notices, fmt.Errorf("--override number %d has no '='; write it as key=value", i+1)
+		}
+		given[strings.TrimSpace(name)] = value
+	}
+	b, more, err := fromGiven(given, container)
+	return b, append(notices, more...), err
+}
+
+// FromMap validates settings that a program supplies, where an unknown name is an error. nil gives the defaults.
+func FromMap(settings map[string]string) (*Broker, error) {
+	b, notices, err := fromGiven(settings, false)
+	for _, notice := range notices {
+		if notice.Nearest != "" {
+			return nil, unknownSetting(ScopeBroker, notice.Settings[0])
+		}
+	}
+	return b, err
+}
+
+func fromGiven(given map[string]string, container bool) (*Broker, []Notice, error) {
+	static, notices, err := screen(given)
+	if err != nil {
+		return nil, notices, err
+	}
+	name, err := os.Hostname()
+	if err != nil {
+		return nil, notices, fmt.Errorf("cannot learn this machine's name: %w", err)
+	}
+	b, err := build(static, machine{name: name, container: container})
+	return b, notices, err
+}
+
+func readFile(path string) (map[string]string, error) {
+	raw, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	content, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), raw)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
+	parsed, err := loader.LoadBytes(content)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return parsed.Map(), nil
+}

@@ -1,0 +1,33 @@
+package config
+
+import "slices"
+
+// refusedSettings protect data or access through a feature that weir lacks, so ignoring them would be unsafe.
+func refusedSettings() []*setting {
+	return slices.Concat(
+		classed(refused, noSecurity,
+			bare("authorizer.class.name", text, ""),
+			bare("principal.builder.class", java, "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder").live(),
+			bare("security.inter.broker.protocol", text, "PLAINTEXT"),
+		),
+		classed(refused, "weir cannot load Java plug-ins.",
+			bare("alter.config.policy.class.name", java, null),
+			bare("client.quota.callback.class", java, null),
+			bare("config.providers", list, "").live(),
+			bare("create.topic.policy.class.name", java, null),
+		),
+		classed(refused, noTieredStorage,
+			bare("remote.log.storage.system.enable", boolean, "false"),
+		),
+		classed(refused, "weir has no two-phase commit.",
+			bare("transaction.two.phase.commit.enable", boolean, "false"),
+		),
+		classed(refused, "weir cannot close a log directory to new partitions.",
+			bare("cordoned.log.dirs", list, "").live(),
+		),
+		classed(refused, "weir limits connections only by max.connections and max.connections.per.ip.",
+			bare("max.connection.creation.rate", integer, maxInt).live(),
+			bare("max.connections.per.ip.overrides", text, "").live(),
+		),
+	)
+}
