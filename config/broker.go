@@ -140,7 +140,7 @@ type Voter struct {
 // Address returns host:port.
 func (v Voter) Address() string { return net.JoinHostPort(v.Host, strconv.Itoa(v.Port)) }
 
-// Etcd says how to reach an external etcd. Without endpoints, etcd is embedded.
+// Etcd configures the metadata store. Without endpoints, etcd is embedded.
 type Etcd struct {
 	Endpoints []string `setting:"etcd.endpoints"`
 	Prefix    string   `setting:"etcd.prefix"`
@@ -149,4 +149,6 @@ type Etcd struct {
 	CAFile    string   `setting:"etcd.ca.file"`
 	CertFile  string   `setting:"etcd.cert.file"`
 	KeyFile   string   `setting:"etcd.key.file"`
+
+	QuotaBytes int64 `setting:"etcd.quota.bytes"` // of the embedded etcd
 }

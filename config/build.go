@@ -138,13 +138,15 @@ func (b *Broker) checkRelations() error {
 	switch {
 	case !slices.Contains(b.GroupCoordinatorRebalanceProtocols, "classic"):
 		return errors.New("group.coordinator.rebalance.protocols must include classic")
+	case v.isSet("etcd.quota.bytes") && len(b.Etcd.Endpoints) > 0:
+		return errors.New("etcd.quota.bytes is for the embedded etcd; remove it and set the quota on the external one")
 	case b.Etcd.Password != "" && b.Etcd.Username == "":
 		return errors.New("etcd.password is set without etcd.username; set both or neither")
 	case (b.Etcd.CertFile == "") != (b.Etcd.KeyFile == ""):
 		return errors.New("only one of etcd.cert.file and etcd.key.file is set; set both or neither")
 	}
 	for _, name := range slices.Sorted(maps.Keys(b.values.static)) {
-		if strings.HasPrefix(name, "etcd.") && name != "etcd.endpoints" && len(b.Etcd.Endpoints) == 0 {
+		if strings.HasPrefix(name, "etcd.") && name != "etcd.endpoints" && name != "etcd.quota.bytes" && len(b.Etcd.Endpoints) == 0 {
 			return fmt.Errorf("%s is for an external etcd; set etcd.endpoints or remove it", name)
 		}
 	}

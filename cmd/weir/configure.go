@@ -1,0 +1,47 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/weirmq/weir/config"
+)
+
+// configured makes cmd take "[server.properties] [--override key=value]..." and run with the result.
+func configured(cmd *cobra.Command, run func(*cobra.Command, *config.Broker, *zap.Logger) error) *cobra.Command {
+	overrides := cmd.Flags().StringArray("override", nil, "a setting as key=value, which beats the file and KAFKA_* variables (repeatable)")
+	cmd.Args = cobra.MaximumNArgs(1)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		sources := config.Sources{Environ: os.Environ(), Overrides: *overrides}
+		if len(args) > 0 {
+			sources.File = args[0]
+		}
+		cfg, notices, err := config.Load(sources)
+		if err != nil {
+			// A misspelt name is often why the rest does not hold together.
+			logNotices(newLogger(cmd.ErrOrStderr(), zapcore.WarnLevel), notices)
+			return err
+		}
+		level, err := zapcore.ParseLevel(cfg.LogLevel)
+		if err != nil {
+			return err
+		}
+		log := newLogger(cmd.ErrOrStderr(), level)
+		logNotices(log, notices)
+		return run(cmd, cfg, log)
+	}
+	return cmd
+}
+
+func logNotices(log *zap.Logger, notices []config.Notice) {
+	for _, notice := range notices {
+		if notice.Warning {
+			log.Warn(notice.Message, zap.Strings("settings", notice.Settings), zap.String("nearest", notice.Nearest))
+		} else {
+			log.Info(notice.Message, zap.Strings("settings", notice.Settings))
+		}
+	}
+}
