@@ -19,7 +19,7 @@ const (
 	// Magic opens every connection, and tells it apart from etcd's traffic on the same port.
 	Magic = "WEIR"
 	// MaxBody bounds a request or a reply.
-	MaxBody = 32 << 20
+	MaxBody = 65 << 20
 
 	version    = 1
 	headerSize = 11

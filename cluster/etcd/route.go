@@ -1,0 +1,113 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+)
+
+var (
+	errLeaderChanged = errors.New("etcd elected a new leader")
+	errClosed        = errors.New("the metadata store is closed")
+)
+
+// route is the way to one etcd member under one raft leader. A request forwarded to a leader that has
+// died is never answered, so calls are abandoned when their route ends instead of waiting to time out.
+type route struct {
+	client *clientv3.Client
+	ctx    context.Context
+	end    context.CancelCauseFunc
+}
+
+// router holds the current route.
+type router struct {
+	mu       sync.Mutex
+	current  *route        // nil while etcd cannot be reached
+	obstacle error         // why current is nil
+	changed  chan struct{} // closed and replaced when current changes
+}
+
+func newRouter() *router {
+	return &router{obstacle: errors.New("still connecting"), changed: make(chan struct{})}
+}
+
+// switchTo ends the current route for a reason, and starts one through client unless that is nil.
+func (r *router) switchTo(client *clientv3.Client, reason error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.current != nil {
+		r.current.end(reason)
+	}
+	r.current, r.obstacle = nil, reason
+	if client != nil {
+		ctx, end := context.WithCancelCause(context.Background())
+		r.current, r.obstacle = &route{client: client, ctx: ctx, end: end}, nil
+	}
+	close(r.changed)
+	r.changed = make(chan struct{})
+}
+
+func (r *router) await(ctx context.Context) (*route, error) {
+	for {
+		r.mu.Lock()
+		current, obstacle, changed := r.current, r.obstacle, r.changed
+		r.mu.Unlock()
+		if current != nil || errors.Is(obstacle, errClosed) {
+			return current, obstacle
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, fmt.Errorf("etcd cannot be reached: %w (%w)", obstacle, ctx.Err())
+		}
+	}
+}
+
+// call runs one request on the current route.
+func (r *router) call(ctx context.Context, request func(context.Context, *clientv3.Client) error) error {
+	route, err := r.await(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(route.ctx, cancel)()
+	err = request(ctx, route.client)
+	if err != nil && route.ctx.Err() != nil && ctx.Err() != nil {
+		return &interruptedError{context.Cause(route.ctx)}
+	}
+	return err
+}
+
+// interruptedError ends a call whose route ended. A write may still commit.
+type interruptedError struct{ reason error }
+
+func (e *interruptedError) Error() string {
+	return "request to etcd interrupted: " + e.reason.Error()
+}
+
+// Store returns a store that reaches this member without a socket. Close it before the member.
+func (s *Server) Store() *Store {
+	client := v3client.New(s.etcd)
+	store := newStore(embeddedPrefix, embeddedHistory, s.log)
+	changed := s.etcd.LeaderChangedNotify()
+	store.router.switchTo(client, nil)
+	store.workers.Go(func() {
+		for {
+			select {
+			case <-changed:
+				changed = s.etcd.LeaderChangedNotify()
+				store.router.switchTo(client, errLeaderChanged)
+			case <-store.ctx.Done():
+				store.router.switchTo(nil, errClosed)
+				_ = client.Close() // without a connection it only reports its own cancellation
+				return
+			}
+		}
+	})
+	return store
+}

@@ -1,0 +1,204 @@
+// Package etcd keeps the cluster's metadata in etcd, embedded in the node or external to it.
+package etcd
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+	"go.etcd.io/etcd/client/pkg/v3/types"
+	serverconfig "go.etcd.io/etcd/server/v3/config"
+	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/features"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.etcd.io/raft/v3/raftpb"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+)
+
+const (
+	// electionTicks is finer than etcd's 10, so that two followers seldom time out in the same tick.
+	electionTicks = 15
+	// loneElectionTimeout only sets how often a member without peers wakes up.
+	loneElectionTimeout = 15 * time.Second
+	// noAddress stands for the address of a member that does not listen. Nothing dials it.
+	noAddress = "127.0.0.1:0"
+
+	maxTxnOps       = 128 // the limits of an external etcd, so that both kinds behave alike
+	maxRequestBytes = 1536 << 10
+)
+
+// etcd preallocates two log files and offers only this variable for their size, 64 MB by default.
+var shrinkLogFiles = sync.OnceFunc(func() { wal.SegmentSizeBytes = 8 << 20 })
+
+// ServerOptions describes an embedded member.
+type ServerOptions struct {
+	Dir     string
+	NodeID  int32
+	Address string // where other members reach this one; empty if it does not listen
+	// Peers is the answer of Admit, for a member that joins. With no Peers and no data in Dir,
+	// the member founds a cluster of one.
+	Peers []Member
+	// Alone makes the member forget its peers. It is for reading a copy of a stopped member's data.
+	Alone           bool
+	ElectionTimeout time.Duration
+	QuotaBytes      int64 // 0 means etcd's 2 GiB
+	Logger          *zap.Logger
+}
+
+// Server is an embedded etcd member. It opens no socket to listen on: see ServeRaft and ServeClient.
+type Server struct {
+	etcd    *etcdserver.EtcdServer
+	address string
+	log *zap.Logger
+	network func() *network // started on first use
+
+	reconfiguring sync.Mutex // raft drops a membership change made while another is pending
+}
+
+// HasData reports whether dir holds a member's log, and with it the member's identity and votes.
+func HasData(dir string) bool { return wal.Exist(datadir.ToWALDir(dir)) }
+
+// Start runs a member. It does not wait for a quorum: see Ready.
+func Start(o ServerOptions) (_ *Server, err error) {
+	shrinkLogFiles()
+	defer func() {
+		if damage := recover(); damage != nil { // how etcd reports unreadable files
+			err = fmt.Errorf("the metadata in %s cannot be read: %v", o.Dir, damage)
+		}
+	}()
+	etcd, err := etcdserver.NewServer(o.serverConfig())
+	if err != nil {
+		return nil, fmt.Errorf("starting etcd in %s: %w", o.Dir, err)
+	}
+	etcd.Start()
+	s := &Server{etcd: etcd, address: o.Address, log: o.Logger}
+	s.network = sync.OnceValue(func() *network { return startNetwork(etcd) })
+	etcd.GoAttach(s.electSoleVoter)
+	return s, nil
+}
+
+func (o ServerOptions) serverConfig() serverconfig.ServerConfig {
+	logger := quiet(o.Logger)
+	name, own := memberName(o.NodeID), types.URLs{memberURL(o.Address)}
+	initial := types.URLsMap{name: own}
+	for _, m := range o.Peers {
+		initial[memberName(m.NodeID)] = types.URLs{memberURL(m.Address)}
+	}
+	timeout := o.ElectionTimeout
+	if o.Address == "" {
+		timeout = loneElectionTimeout
+	}
+	return serverconfig.ServerConfig{
+		Name:                name,
+		DataDir:             o.Dir,
+		PeerURLs:            own,
+		ClientURLs:          own,
+		InitialPeerURLsMap:  initial,
+		InitialClusterToken: strconv.FormatUint(NewMemberID(), 16),
+		NewCluster:          len(o.Peers) == 0,
+		ForceNewCluster:     o.Alone,
+		MaxLearners:         64,
+
+		TickMs:        uint(max(timeout.Milliseconds()/electionTicks, 1)),
+		ElectionTicks: electionTicks,
+		PreVote:       true,
+
+		// Frequent snapshots keep restarts short and the raft log, which lives in memory, small.
+		SnapshotCount:          500,
+		SnapshotCatchUpEntries: 200,
+		MaxSnapFiles:           2,
+		MaxWALFiles:            2,
+		BackendBatchInterval:   time.Second, // durability comes from the log, which is synced on every write
+		BackendFreelistType:    bolt.FreelistMapType,
+		QuotaBackendBytes:      o.QuotaBytes,
+
+		MaxTxnOps:                   maxTxnOps,
+		MaxRequestBytes:             maxRequestBytes,
+		MaxConcurrentStreams:        math.MaxUint32,
+		WarningApplyDuration:        time.Minute,
+		WarningUnaryRequestDuration: time.Minute,
+		Logger:                      logger,
+		ServerFeatureGate:           features.NewDefaultServerFeatureGate(name, logger),
+	}
+}
+
+// electSoleVoter spares a cluster of one the election timeout, by handing the member the message
+// that asks a follower to campaign now. Raft ignores it until the member has applied its log.
+func (s *Server) electSoleVoter() {
+	id := uint64(s.etcd.MemberID())
+	campaign := &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &id, To: &id}
+	for s.etcd.Lead() == 0 {
+		members := s.Members()
+		if len(members) > 0 {
+			if voters := Voters(members); len(voters) != 1 || voters[0].ID != id {
+				return
+			}
+			if s.etcd.Process(context.Background(), campaign) != nil {
+				return // the member is stopping
+			}
+		}
+		select {
+		case <-s.etcd.StoppingNotify():
+			return
+		case <-time.After(time.Millisecond):
+		}
+	}
+}
+
+// Ready is closed once the member has reached a quorum and caught up with it.
+func (s *Server) Ready() <-chan struct{} { return s.etcd.ReadyNotify() }
+
+// Stopped is closed when the member has stopped. Before Close, that means it was removed from the cluster.
+func (s *Server) Stopped() <-chan struct{} { return s.etcd.StopNotify() }
+
+// Close hands raft leadership to another member, if this one has it, and stops.
+func (s *Server) Close() error {
+	s.etcd.Stop()
+	if s.address == "" {
+		return nil
+	}
+	return s.network().close()
+}
+
+// routineErrors start the messages that etcd logs as errors although they are retried or returned.
+var routineErrors = []string{"rejecting promote learner", "bootstrap failed", "Failed to monitor cluster version", "Applying configuration change failed", "Validation on configuration change failed", "failed to update storage version"}
+
+// quiet keeps only etcd's errors. Its warnings describe elections and lost peers, which weir reports itself.
+func quiet(logger *zap.Logger) *zap.Logger {
+	return logger.Named("etcd").WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core { return quietCore{core} }))
+}
+
+type quietCore struct{ zapcore.Core }
+
+func (c quietCore) Enabled(level zapcore.Level) bool {
+	return level >= zapcore.ErrorLevel && c.Core.Enabled(level)
+}
+
+func (c quietCore) With(fields []zapcore.Field) zapcore.Core { return quietCore{c.Core.With(fields)} }
+
+func (c quietCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+	if !c.Enabled(entry.Level) {
+		return checked
+	}
+	for _, prefix := range routineErrors {
+		if strings.HasPrefix(entry.Message, prefix) {
+			return checked
+		}
+	}
+	return c.Core.Check(entry, checked)
+}
+
+func memberURL(address string) url.URL {
+	if address == "" {
+		address = noAddress
+	}
+	return url.URL{Scheme: "http", Host: address}
+}

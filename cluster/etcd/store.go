@@ -1,0 +1,179 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/weirmq/weir/cluster/metadata"
+)
+
+const (
+	embeddedPrefix = "/weir/"
+	// clockKey is written by every transaction. Other users of an etcd move its revision too, so only
+	// this key says how far a watch of our prefix must get to have seen everything.
+	clockKey = "clock"
+
+	retryPause = 25 * time.Millisecond
+)
+
+// ErrFull means that etcd has reached its quota and refuses writes.
+var ErrFull = errors.New("etcd has reached its quota and refuses writes: run `weir cluster reclaim`")
+
+// Store is a metadata.Store under a key prefix of an etcd cluster.
+type Store struct {
+	prefix  string
+	log     *zap.Logger
+	router  *router
+	remote  *remote    // nil if the member is in this process
+	written chan int64 // a revision whose history has yet to be compacted
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+}
+
+var _ metadata.Store = (*Store)(nil)
+
+func newStore(prefix string, history time.Duration, log *zap.Logger) *Store {
+	// Without the slash, the prefix /weir would take in the keys of /weir2.
+	s := &Store{prefix: strings.TrimSuffix(prefix, "/") + "/", log: log, router: newRouter(), written: make(chan int64, 1)}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.workers.Go(func() { s.compactHistory(history) })
+	return s
+}
+
+// Close ends every call and watch.
+func (s *Store) Close() {
+	s.cancel()
+	s.workers.Wait()
+}
+
+// Unreachable returns the reason why no member with a leader is in reach, or nil. A store in the
+// member's own process always reaches it.
+func (s *Store) Unreachable() error {
+	s.router.mu.Lock()
+	defer s.router.mu.Unlock()
+	return s.router.obstacle
+}
+
+// Endpoints returns the addresses of the members that a dialed store knows of.
+func (s *Store) Endpoints() []string {
+	if s.remote == nil {
+		return nil
+	}
+	return s.remote.endpoints()
+}
+
+// Get implements metadata.Store.
+func (s *Store) Get(ctx context.Context, prefix string) ([]metadata.KeyValue, int64, error) {
+	response, err := s.read(ctx, prefix, clientv3.WithPrefix())
+	if err != nil {
+		return nil, 0, err
+	}
+	all := make([]metadata.KeyValue, 0, len(response.Kvs))
+	for _, kv := range response.Kvs {
+		all = s.appendKey(all, kv, false)
+	}
+	return all, response.Header.Revision, nil
+}
+
+// LastWrite returns the revision of the latest transaction, by a linearizable read.
+func (s *Store) LastWrite(ctx context.Context) (int64, error) {
+	response, err := s.read(ctx, clockKey)
+	if err != nil || len(response.Kvs) == 0 {
+		return 0, err
+	}
+	return response.Kvs[0].ModRevision, nil
+}
+
+// read retries through elections, which cannot harm a read.
+func (s *Store) read(ctx context.Context, key string, options ...clientv3.OpOption) (response *clientv3.GetResponse, err error) {
+	for {
+		err = s.router.call(ctx, func(ctx context.Context, client *clientv3.Client) error {
+			response, err = client.Get(ctx, s.prefix+key, options...)
+			return err
+		})
+		if err == nil {
+			return response, nil
+		}
+		if !transient(err) || !sleep(ctx, retryPause) {
+			return nil, fmt.Errorf("reading from etcd: %w", err)
+		}
+	}
+}
+
+func (s *Store) appendKey(to []metadata.KeyValue, kv *mvccpb.KeyValue, deleted bool) []metadata.KeyValue {
+	key := string(kv.Key[len(s.prefix):])
+	if key == clockKey {
+		return to
+	}
+	return append(to, metadata.KeyValue{Key: key, Value: kv.Value, Revision: kv.ModRevision, Deleted: deleted})
+}
+
+// Commit implements metadata.Store. It never sends a transaction twice.
+func (s *Store) Commit(ctx context.Context, txn metadata.Txn) (int64, error) {
+	guards := make([]clientv3.Cmp, len(txn.Guards))
+	for i, g := range txn.Guards {
+		written := clientv3.ModRevision(s.prefix + g.Key)
+		if g.AtMost {
+			guards[i] = clientv3.Compare(written, "<", g.Revision+1)
+		} else {
+			guards[i] = clientv3.Compare(written, "=", g.Revision)
+		}
+	}
+	ops := make([]clientv3.Op, 0, len(txn.Ops)+1)
+	for _, op := range txn.Ops {
+		switch key := s.prefix + op.Key; {
+		case op.Value != nil:
+			ops = append(ops, clientv3.OpPut(key, string(op.Value)))
+		case op.Prefix:
+			ops = append(ops, clientv3.OpDelete(key, clientv3.WithPrefix()))
+		default:
+			ops = append(ops, clientv3.OpDelete(key))
+		}
+	}
+	ops = append(ops, clientv3.OpPut(s.prefix+clockKey, ""))
+
+	var response *clientv3.TxnResponse
+	err := s.router.call(ctx, func(ctx context.Context, client *clientv3.Client) (err error) {
+		response, err = client.Txn(ctx).If(guards...).Then(ops...).Commit()
+		return err
+	})
+	switch {
+	case errors.Is(err, rpctypes.ErrNoSpace):
+		return 0, ErrFull
+	case err != nil:
+		return 0, fmt.Errorf("writing to etcd: %w", err)
+	case !response.Succeeded:
+		return 0, metadata.ErrConflict
+	}
+	select {
+	case s.written <- response.Header.Revision:
+	default:
+	}
+	return response.Header.Revision, nil
+}
+
+func lacksLeader(err error) bool { return errors.Is(rpctypes.Error(err), rpctypes.ErrNoLeader) }
+
+// transient reports whether err comes from an election or a lost connection.
+func transient(err error) bool {
+	if interrupted, ok := errors.AsType[*interruptedError](err); ok {
+		return !errors.Is(interrupted.reason, errClosed)
+	}
+	if etcdError, ok := errors.AsType[rpctypes.EtcdError](err); ok {
+		return etcdError.Code() == codes.Unavailable
+	}
+	return status.Code(err) == codes.Unavailable
+}
