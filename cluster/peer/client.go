@@ -41,7 +41,7 @@ func NewClient(dial DialFunc) *Client {
 // Call sends one request on behalf of a cluster and waits for the reply. It fails as soon as the
 // connection breaks and never retries: after an error the request may or may not have been carried out.
 func (c *Client) Call(ctx context.Context, address, clusterID string, kind Kind, body []byte) ([]byte, error) {
-	request := frame{version: version, kind: kind, clusterID: clusterID, body: body}
+	request := frame{version: Version, kind: kind, clusterID: clusterID, body: body}
 	if err := request.checkSize(); err != nil {
 		return nil, err
 	}

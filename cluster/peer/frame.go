@@ -20,8 +20,9 @@ const (
 	Magic = "WEIR"
 	// MaxBody bounds a request or a reply.
 	MaxBody = 65 << 20
+	// Version is the version of the protocol that this binary speaks.
+	Version = 1
 
-	version    = 1
 	headerSize = 11
 )
 

@@ -59,9 +59,9 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 	s.Handle(kindTest, "a", echo)
 	client, _ := connect(t, &s)
 	for want, request := range map[string]frame{
-		`cluster "a", not to cluster "b"`: {version: version, kind: kindTest, clusterID: "b"},
+		`cluster "a", not to cluster "b"`: {version: Version, kind: kindTest, clusterID: "b"},
 		"version 2 is not supported":      {version: 2, kind: kindTest, clusterID: "a"},
-		"kind 9":                          {version: version, kind: 9, clusterID: "a"},
+		"kind 9":                          {version: Version, kind: 9, clusterID: "a"},
 	} {
 		_, err := client.connection("node").roundTrip(t.Context(), request)
 		if refused, ok := errors.AsType[*RefusedError](err); !ok || !strings.Contains(refused.Reason, want) {
@@ -92,7 +92,7 @@ func TestBothSidesNoticeABrokenConnectionAndTheClientRedials(t *testing.T) {
 }
 
 func TestOversizedFrameIsRejectedByItsHeader(t *testing.T) {
-	head := []byte{version, 0, 0, 0, 0, 1, 0, 0xff, 0xff, 0xff, 0xff}
+	head := []byte{Version, 0, 0, 0, 0, 1, 0, 0xff, 0xff, 0xff, 0xff}
 	if _, err := readFrame(bytes.NewReader(head)); err == nil || !strings.Contains(err.Error(), "exceeds the limit") {
 		t.Fatalf("got %v", err)
 	}

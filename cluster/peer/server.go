@@ -54,7 +54,7 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) error {
 
 	var writing sync.Mutex
 	reply := func(call uint32, body []byte, err error) {
-		f := frame{version: version, kind: replyOK, call: call, body: body}
+		f := frame{version: Version, kind: replyOK, call: call, body: body}
 		if err = errors.Join(err, f.checkSize()); err != nil {
 			f.kind, f.body = replyRefused, []byte(err.Error())
 		}
@@ -93,8 +93,8 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) error {
 }
 
 func (s *Server) answer(ctx context.Context, request frame) ([]byte, error) {
-	if request.version != version {
-		return nil, fmt.Errorf("peer protocol version %d is not supported: this node speaks version %d", request.version, version)
+	if request.version != Version {
+		return nil, fmt.Errorf("peer protocol version %d is not supported: this node speaks version %d", request.version, Version)
 	}
 	s.mu.RLock()
 	r, ok := s.routes[request.kind]
