@@ -106,7 +106,6 @@ type Broker struct {
 	// Transactions and producer IDs.
 	TransactionMaxTimeout                              time.Duration `setting:"transaction.max.timeout.ms"`
 	TransactionalIDExpiration                          time.Duration `setting:"transactional.id.expiration.ms"`
-	TransactionAbortTimedOutTransactionCleanupInterval time.Duration `setting:"transaction.abort.timed.out.transaction.cleanup.interval.ms"`
 	TransactionRemoveExpiredTransactionCleanupInterval time.Duration `setting:"transaction.remove.expired.transaction.cleanup.interval.ms"`
 	TransactionPartitionVerificationEnable             bool          `setting:"transaction.partition.verification.enable"`
 	TransactionStateLogNumPartitions                   int32         `setting:"transaction.state.log.num.partitions"`

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -70,6 +71,9 @@ func Load(sources Sources) (*Broker, []Notice, error) {
 		}
 		given[strings.TrimSpace(name)] = value
 	}
+	if sources.File != "" && len(given) == 0 {
+		return nil, notices, fmt.Errorf("%s holds no settings; fill it in, or name no file to run one node with the defaults", sources.File)
+	}
 	b, more, err := fromGiven(given, container)
 	return b, append(notices, more...), err
 }
@@ -108,7 +112,8 @@ func readFile(path string) (map[string]string, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	parsed, err := loader.LoadBytes(content)
+	// The parser does not continue a line after a backslash and CRLF.
+	parsed, err := loader.LoadBytes(bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n")))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

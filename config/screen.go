@@ -48,6 +48,9 @@ func screen(given map[string]string) (static map[string]string, notices []Notice
 			if distance <= 2 && slices.Contains(vitalSettings, nearest) {
 				return nil, notices, unknownSetting(ScopeBroker, name)
 			}
+			if len(name) > 16 && !strings.ContainsAny(name, "._") { // perhaps a line of a private key that lost its backslash
+				name = fmt.Sprintf("%.4s...", name)
+			}
 			notices = append(notices, Notice{Warning: true, Message: "unknown setting ignored", Settings: []string{name}, Nearest: nearest})
 		case s.initial == null && strings.TrimSpace(value) == "":
 		default:

@@ -35,7 +35,6 @@ func transactionSettings() []*setting {
 	return []*setting{
 		row("transaction.max.timeout.ms", integer, "900000", "Longest transaction timeout that a producer may ask for.").atLeast(1),
 		row("transactional.id.expiration.ms", integer, "604800000", "How long an unused transactional ID is kept.").atLeast(1),
-		row("transaction.abort.timed.out.transaction.cleanup.interval.ms", integer, "10000", "Time between searches for transactions past their timeout.").atLeast(1),
 		row("transaction.remove.expired.transaction.cleanup.interval.ms", integer, "3600000", "Time between searches for expired transactional IDs.").atLeast(1),
 		row("transaction.partition.verification.enable", boolean, "true", "Checks with the coordinator that a transactional write belongs to an open transaction.").live(),
 		row("transaction.state.log.num.partitions", integer, "50", "Partitions of __transaction_state when it is created.").atLeast(1),

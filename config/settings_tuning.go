@@ -79,5 +79,8 @@ func tuningSettings() []*setting {
 			bare("socket.connection.setup.timeout.ms", long, "10000"),
 			bare("socket.listen.backlog.size", integer, "50"),
 		),
+		classed(inert, "weir aborts each transaction at its timeout, without a periodic search.",
+			bare("transaction.abort.timed.out.transaction.cleanup.interval.ms", integer, "10000").atLeast(1),
+		),
 	)
 }

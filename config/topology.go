@@ -46,6 +46,7 @@ func (b *Broker) readNodeID() error {
 		b.values.derived["node.id"] = "1"
 	}
 	b.NodeID = int32(wholeNumber(b.view().get("node.id")))
+	b.values.derived["broker.id"] = b.view().get("node.id")
 	return nil
 }
 

@@ -26,9 +26,22 @@ func newLogger(out io.Writer, level zapcore.Level) *zap.Logger {
 		EncodeDuration:   zapcore.StringDurationEncoder,
 		ConsoleSeparator: " ",
 	})
-	core := zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(out)), level)
+	threshold := zap.NewAtomicLevelAt(level)
+	core := zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(out)), threshold)
 	if level > zapcore.DebugLevel {
 		core = zapcore.NewSamplerWithOptions(core, time.Second, burst, thinning)
 	}
-	return zap.New(core)
+	return zap.New(adjustableCore{core, threshold})
+}
+
+// adjustableCore lets the broker change the level while it runs, for the broker-logger resource.
+type adjustableCore struct {
+	zapcore.Core
+	threshold zap.AtomicLevel
+}
+
+func (c adjustableCore) SetLevel(level zapcore.Level) { c.threshold.SetLevel(level) }
+
+func (c adjustableCore) With(fields []zapcore.Field) zapcore.Core {
+	return adjustableCore{c.Core.With(fields), c.threshold}
 }
