@@ -1,0 +1,64 @@
+package coordinator
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// loaders is how many shards load at once. With more than one, a long log does not hold up the rest.
+const loaders = 4
+
+// Run loads shards and fires timers until ctx ends, then closes the runtime.
+func (r *Runtime[M]) Run(ctx context.Context) {
+	var loads sync.WaitGroup
+	defer loads.Wait()
+	defer r.Close()
+	for range loaders {
+		loads.Go(func() { r.loadUntilDone(ctx) })
+	}
+	alarm := time.NewTimer(never)
+	defer alarm.Stop()
+	for {
+		if next, ok := r.NextTick(); ok {
+			alarm.Reset(next.Sub(r.options.Now()))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.tickMoved:
+		case <-alarm.C:
+			r.Tick()
+		}
+	}
+}
+
+func (r *Runtime[M]) loadUntilDone(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.loadDue:
+			r.Load()
+		}
+	}
+}
+
+// call is a reusable rendezvous between Do and the reply.
+type call struct {
+	result chan error
+	done   func(error)
+}
+
+var calls = sync.Pool{New: func() any {
+	result := make(chan error, 1)
+	return &call{result, func(err error) { result <- err }}
+}}
+
+// Do is Submit for a caller that can block. It needs no context, because the runtime bounds every wait.
+func (r *Runtime[M]) Do(index int32, op func(M) error) error {
+	c := calls.Get().(*call)
+	defer calls.Put(c)
+	r.Submit(index, op, c.done)
+	return <-c.result
+}
