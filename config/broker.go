@@ -85,6 +85,7 @@ type Broker struct {
 	GroupMinSessionTimeout             time.Duration `setting:"group.min.session.timeout.ms"`
 	GroupMaxSessionTimeout             time.Duration `setting:"group.max.session.timeout.ms"`
 	GroupInitialRebalanceDelay         time.Duration `setting:"group.initial.rebalance.delay.ms"`
+	GroupCoordinatorMaxBytes           int64         `setting:"group.coordinator.max.bytes"`
 	GroupMaxSize                       int           `setting:"group.max.size"`
 	GroupConsumerSessionTimeout        time.Duration `setting:"group.consumer.session.timeout.ms"`
 	GroupConsumerMinSessionTimeout     time.Duration `setting:"group.consumer.min.session.timeout.ms"`

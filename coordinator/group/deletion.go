@@ -1,0 +1,220 @@
+package group
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.uber.org/zap"
+
+	"github.com/weirmq/weir/coordinator"
+	"github.com/weirmq/weir/protocol"
+)
+
+// DeleteGroups deletes empty groups with their offsets.
+func (c *Coordinator) DeleteGroups(req *kmsg.DeleteGroupsRequest, done func(*kmsg.DeleteGroupsResponse)) {
+	ids := distinct(req.Groups)
+	resp := &kmsg.DeleteGroupsResponse{Version: req.Version, Groups: make([]kmsg.DeleteGroupsResponseGroup, len(ids))}
+	gather(len(ids), func(i int, finished func()) {
+		c.submit(ids[i], func(s *Shard) error {
+			switch g := s.groups[ids[i]]; {
+			case g == nil:
+				return kerr.GroupIDNotFound
+			case !g.isEmpty():
+				return kerr.NonEmptyGroup
+			default:
+				return s.deleteGroup(g)
+			}
+		}, func(err error) {
+			resp.Groups[i] = kmsg.DeleteGroupsResponseGroup{Group: ids[i], ErrorCode: protocol.CodeOf(err), ErrorMessage: protocol.MessageOf(err)}
+			finished()
+		})
+	}, func() { done(resp) })
+}
+
+// DeleteOffsets deletes offsets of topics that the group's members do not subscribe to.
+func (c *Coordinator) DeleteOffsets(req *kmsg.OffsetDeleteRequest, done func(*kmsg.OffsetDeleteResponse)) {
+	resp := &kmsg.OffsetDeleteResponse{Version: req.Version}
+	c.submitNamed(req.Group, func(s *Shard) error { return s.deleteOffsets(req, resp) }, func(err error) {
+		if err != nil {
+			resp.Topics, resp.ErrorCode = nil, protocol.CodeOf(err)
+		}
+		done(resp)
+	})
+}
+
+func (s *Shard) deleteOffsets(req *kmsg.OffsetDeleteRequest, resp *kmsg.OffsetDeleteResponse) error {
+	g := s.groups[req.Group]
+	if g == nil {
+		return kerr.GroupIDNotFound
+	}
+	if !g.isEmpty() && g.classic != nil && g.classic.protocolType != consumerProtocolType {
+		return kerr.NonEmptyGroup
+	}
+	subscribed := g.subscriptions()
+	var doomed []protocol.TopicPartition
+	for _, topic := range req.Topics {
+		result := kmsg.OffsetDeleteResponseTopic{Topic: topic.Topic}
+		current := s.catalog().Topic(topic.Topic)
+		for _, p := range topic.Partitions {
+			var code int16
+			switch {
+			case current == nil || uint(p.Partition) >= uint(len(current.Partitions)):
+				code = kerr.UnknownTopicOrPartition.Code
+			case subscribed(topic.Topic):
+				code = kerr.GroupSubscribedToTopic.Code
+			default:
+				doomed = append(doomed, protocol.TopicPartition{Topic: topic.Topic, Index: p.Partition})
+			}
+			result.Partitions = append(result.Partitions, kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition, ErrorCode: code})
+		}
+		resp.Topics = append(resp.Topics, result)
+	}
+	return s.eraseOffsets(g, slices.DeleteFunc(doomed, func(p protocol.TopicPartition) bool {
+		return g.offsets.get(p.Topic, p.Index) == nil && !g.hasPending(p.Topic, p.Index)
+	}))
+}
+
+// subscriptions returns a test of whether the members may be reading a topic.
+func (g *group) subscriptions() func(topic string) bool {
+	switch {
+	case g.isEmpty():
+		return func(string) bool { return false }
+	case g.consumer != nil:
+		topics := g.consumer.subscribedTopics()
+		return func(topic string) bool { return topics[topic] }
+	}
+	topics, known := g.classic.subscribedTopics()
+	return func(topic string) bool { return !known || topics[topic] }
+}
+
+func (s *Shard) deleteGroup(g *group) error {
+	if err := s.eraseOffsets(g, g.selectOffsets(func(string, *storedOffset) bool { return true })); err != nil {
+		return err
+	}
+	if err := s.erase(g); err != nil {
+		return err
+	}
+	s.forget(g)
+	return nil
+}
+
+// addTombstones erases all that the log holds of a group, but for its offsets.
+func (g *group) addTombstones(batch *coordinator.Batch) {
+	if g.stored != nil {
+		batch.Add(groupKey(classicGroupRecord, g.id), nil)
+	}
+	if g.consumer != nil {
+		for _, memberID := range sortedKeys(g.consumer.members) {
+			g.consumer.addMemberTombstones(batch, memberID)
+		}
+		batch.Add(groupKey(targetEpochRecord, g.id), nil)
+		batch.Add(groupKey(groupEpochRecord, g.id), nil)
+	}
+}
+
+// selectOffsets lists the partitions with a committed or pending offset that matches.
+func (g *group) selectOffsets(matches func(topic string, offset *storedOffset) bool) []protocol.TopicPartition {
+	var selected []protocol.TopicPartition
+	search := func(table offsetTable) {
+		for _, t := range table {
+			for i := range t.partitions {
+				if matches(t.name, &t.partitions[i]) {
+					selected = append(selected, protocol.TopicPartition{Topic: t.name, Index: t.partitions[i].partition})
+				}
+			}
+		}
+	}
+	search(g.offsets)
+	for _, table := range g.pending {
+		search(table)
+	}
+	return selected
+}
+
+// eraseOffsets writes tombstones, in as many batches as it takes.
+func (s *Shard) eraseOffsets(g *group, partitions []protocol.TopicPartition) error {
+	if len(partitions) == 0 {
+		return nil
+	}
+	slices.SortFunc(partitions, protocol.TopicPartition.Compare)
+	batch := s.host.Begin()
+	for _, p := range slices.Backward(slices.Compact(partitions)) { // a table sheds its last entry cheapest
+		if batch.Add(s.offsetKey(g.id, p.Topic, p.Index), nil); batch.HalfFull() {
+			if err := batch.Append(); err != nil {
+				return err
+			}
+			batch = s.host.Begin()
+		}
+	}
+	return batch.Append()
+}
+
+func (s *Shard) purgeDeletedTopics() error {
+	catalog := s.catalog()
+	var lastTopic string
+	var lastID protocol.TopicID
+	var lastDeleted bool
+	deleted := func(topic string, offset *storedOffset) bool {
+		if topic != lastTopic || offset.topicID != lastID {
+			lastTopic, lastID, lastDeleted = topic, offset.topicID, catalog.ofDeletedTopic(topic, offset.topicID)
+		}
+		return lastDeleted
+	}
+	for _, g := range sortedValues(s.groups) {
+		if err := s.eraseOffsets(g, g.selectOffsets(deleted)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Shard) startSweeping() {
+	var timer *coordinator.Timer
+	finish := func(err error) {
+		if err != nil {
+			s.host.Logger().Warn("could not remove old offsets; the next sweep will try again", zap.Error(err))
+		}
+		timer.Reset(s.config().OffsetsRetentionCheckInterval)
+	}
+	timer = s.host.NewTimer(func() { finish(errors.Join(s.purgeDeletedTopics(), s.expire())) })
+	finish(s.purgeDeletedTopics())
+}
+
+// expire removes the offsets that have outlived their retention, then the groups left with nothing.
+func (s *Shard) expire() error {
+	now, retention := s.host.Now().UnixMilli(), s.config().OffsetsRetention.Milliseconds()
+	for _, g := range sortedValues(s.groups) {
+		if c := g.classic; c != nil && (len(c.issued) > 0 || c.state != empty && c.state != stable) {
+			continue // who will read what is not settled
+		}
+		subscribed, emptiedMs := g.subscriptions(), g.emptiedMs()
+		expired := g.selectOffsets(func(topic string, offset *storedOffset) bool {
+			due := now-max(offset.committedMs, emptiedMs) >= retention
+			if offset.expiresMs >= 0 {
+				due = now >= offset.expiresMs
+			}
+			return due && !subscribed(topic) && !g.hasPending(topic, offset.partition)
+		})
+		err := s.eraseOffsets(g, expired)
+		if err == nil && g.isEmpty() && !g.hasOffsets() {
+			err = s.deleteGroup(g)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// emptiedMs returns when the last member left, or -1.
+func (g *group) emptiedMs() int64 {
+	switch {
+	case g.isEmpty() && g.consumer != nil:
+		return g.consumer.changedMs
+	case g.isEmpty() && g.classic != nil:
+		return g.classic.stateSinceMs
+	}
+	return -1
+}
