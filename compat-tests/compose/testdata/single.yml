@@ -1,0 +1,26 @@
+# One node, configured as for the apache/kafka image.
+x-settings: &settings
+  CLUSTER_ID: d2Vpci1jb21wb3NlLXRlcw
+  KAFKA_CONTROLLER_QUORUM_VOTERS: 1@kafka-1:9093
+  KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+  KAFKA_INTER_BROKER_LISTENER_NAME: PLAINTEXT
+  KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,PLAINTEXT_HOST:PLAINTEXT
+  KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+  KAFKA_SHARE_COORDINATOR_STATE_TOPIC_REPLICATION_FACTOR: 1
+  KAFKA_HEAP_OPTS: -Xmx1G
+  KAFKA_LOG_DIRS: /tmp/kraft-combined-logs
+
+services:
+  kafka-1:
+    image: ${IMAGE}
+    volumes: ["kafka-1:/tmp/kraft-combined-logs"]
+    ports: ["127.0.0.1:${WEIR_PORT_1}:9092"]
+    environment:
+      <<: *settings
+      KAFKA_NODE_ID: 1
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_LISTENERS: PLAINTEXT://:19092,PLAINTEXT_HOST://:9092,CONTROLLER://:9093
+      KAFKA_ADVERTISED_LISTENERS: PLAINTEXT://kafka-1:19092,PLAINTEXT_HOST://localhost:${WEIR_PORT_1}
+
+volumes:
+  kafka-1:
