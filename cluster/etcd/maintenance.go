@@ -73,11 +73,8 @@ func (s *Store) Reclaim(ctx context.Context, endpoints []string) error {
 	if err := s.compact(ctx, now.Header.Revision, clientv3.WithCompactPhysical()); err != nil {
 		return fmt.Errorf("compacting etcd's history: %w", err)
 	}
-	if s.remote == nil {
-		err = s.router.call(ctx, func(ctx context.Context, client *clientv3.Client) error {
-			_, err := client.Defragment(ctx, "")
-			return err
-		})
+	if s.local != nil {
+		err = s.local.etcd.Defragment()
 	}
 	for _, endpoint := range endpoints {
 		if failure := s.remote.defragment(ctx, endpoint, now.Header.Revision); failure != nil {

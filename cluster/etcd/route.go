@@ -94,6 +94,7 @@ func (e *interruptedError) Error() string {
 func (s *Server) Store() *Store {
 	client := v3client.New(s.etcd)
 	store := newStore(embeddedPrefix, embeddedHistory, s.log)
+	store.local = s
 	changed := s.etcd.LeaderChangedNotify()
 	store.router.switchTo(client, nil)
 	store.workers.Go(func() {

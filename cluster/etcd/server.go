@@ -57,7 +57,7 @@ type ServerOptions struct {
 type Server struct {
 	etcd    *etcdserver.EtcdServer
 	address string
-	log *zap.Logger
+	log     *zap.Logger
 	network func() *network // started on first use
 
 	reconfiguring sync.Mutex // raft drops a membership change made while another is pending

@@ -35,7 +35,8 @@ type Store struct {
 	prefix  string
 	log     *zap.Logger
 	router  *router
-	remote  *remote    // nil if the member is in this process
+	local   *Server // exactly one of local and remote is set
+	remote  *remote
 	written chan int64 // a revision whose history has yet to be compacted
 
 	ctx     context.Context
