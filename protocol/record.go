@@ -42,6 +42,7 @@ type recordReader struct {
 	baseOffset     int64
 	firstTimestamp int64
 	read, count    int32
+	largest        int      // the size of the largest record read
 	scratch        *scratch // holds data if the batch is compressed
 }
 
@@ -91,7 +92,7 @@ func (r *recordReader) next(out *Record) bool {
 	out.headers = body[at:]
 	out.Offset = r.baseOffset + offsetDelta
 	out.Timestamp = r.firstTimestamp + timestampDelta
-	r.data = r.data[end:]
+	r.data, r.largest = r.data[end:], max(r.largest, len(body))
 	r.read++
 	return true
 }

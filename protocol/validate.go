@@ -199,6 +199,9 @@ func checkRecords(reader recordReader, b Batch, topic *config.Topic, nowMs int64
 	if err := reader.err(); err != nil {
 		return 0, false, refusal(err)
 	}
+	if limit := topic.MaxDecompressedMessageBytes; b.Codec() != CodecNone && limit > 0 && reader.largest > limit {
+		return 0, false, Errorf(kerr.InvalidRecord, "a record takes %d bytes once decompressed, and max.decompressed.message.bytes is %d", reader.largest, limit)
+	}
 	if faults != nil {
 		return 0, false, faults
 	}

@@ -193,6 +193,16 @@ func TestDecompressedSizeIsBounded(t *testing.T) {
 	}
 }
 
+func TestTopicBoundsRecordsInsideCompressedBatches(t *testing.T) {
+	records, topic := recordsAt(now), openTopic()
+	topic.MaxDecompressedMessageBytes = len(encodeRecords(records)) - 1 // The length prefix does not count.
+	must(ValidateProduced(clientBatch(CodecGzip, records), produceVersion, topic, now))
+	topic.MaxDecompressedMessageBytes--
+	must(ValidateProduced(clientBatch(CodecNone, records), produceVersion, topic, now))
+	_, err := ValidateProduced(clientBatch(CodecGzip, records), produceVersion, topic, now)
+	wantCode(t, err, kerr.InvalidRecord)
+}
+
 func TestSnappyIsAcceptedBareAndFramed(t *testing.T) {
 	records := []kmsg.Record{{Value: make([]byte, 3*xerialChunkSize)}}
 	plain := encodeRecords(records)
