@@ -1,0 +1,264 @@
+package storage
+
+import (
+	"hash/crc32"
+	"slices"
+	"sync"
+
+	"github.com/weirmq/weir/storage/vfs"
+)
+
+// The records of the journal. Each is one change to one log.
+const (
+	recordCreate    recordKind = iota + 1 // the log's label
+	recordAppend                          // a batch
+	recordRoll                            // nothing
+	recordTruncate                        // the offset to cut at
+	recordStart                           // the new log start
+	recordWatermark                       // the new high watermark
+	recordReset                           // the offset to continue at
+	recordArrive                          // nothing: it gives an incarnation to a log that moves here
+	recordDelete                          // 1 to set the log aside, else 0
+)
+
+// urgency is what a record asks of the group commit.
+type urgency int8
+
+const (
+	lazily  urgency = iota // go with the next commit or checkpoint
+	written                // start a commit
+	synced                 // start a commit that syncs
+)
+
+// journal orders the changes to the logs of one directory. A position counts bytes since the
+// directory was made, and never falls.
+type journal struct {
+	tail *tail
+	wake chan struct{} // tells the committer that a group is waiting
+
+	mu       sync.Mutex
+	position int64  // of the next byte
+	room     []byte // the tail's memory at position, up to the end of its chunk
+	open     group
+	groups   int64 // the number of the open group, from 1
+	// changed holds the logs with records since the last checkpoint began, and doomed those
+	// whose files have yet to go.
+	changed     []*Log
+	doomed      []*Log
+	checkpoints int64 // the number of the next checkpoint, from 1
+}
+
+// group is what one commit makes durable: a frame, and those who wait for it.
+type group struct {
+	start, end int64 // equal if there are no records; end is set when the group closes
+	urgency    urgency
+	logs       []progress
+	waiters    []func(error)
+}
+
+// progress is how far a log is synced once its group commits.
+type progress struct {
+	log      *Log
+	end      int64
+	rewrites int64
+}
+
+// journalMarks is the journal's bookkeeping in each log, guarded by the journal's lock.
+type journalMarks struct {
+	group, checkpoint int64 // the last of each that lists the log
+	slot              int   // in the group's logs
+}
+
+func newJournal(chunkBytes int64) *journal {
+	return &journal{tail: newTail(chunkBytes), wake: make(chan struct{}, 1), groups: 1, checkpoints: 1}
+}
+
+// add records a change to l, whose lock the caller holds, and sets l.position to the record's end.
+// Once the group commits, l is synced up to offset end; -1 leaves that alone.
+func (j *journal) add(l *Log, kind recordKind, payload []byte, u urgency, end int64) {
+	j.mu.Lock()
+	if j.position == j.open.start {
+		var space [frameHeaderSize]byte
+		j.put(space[:])
+	}
+	if kind == recordCreate || kind == recordArrive {
+		l.incarnation = j.position
+	}
+	header := record{kind, l.incarnation, payload}.header()
+	j.put(header[:])
+	j.put(payload)
+	l.position = j.position
+	j.markChanged(l)
+	if end >= 0 {
+		if l.marks.group != j.groups {
+			l.marks.group, l.marks.slot = j.groups, len(j.open.logs)
+			j.open.logs = append(j.open.logs, progress{log: l})
+		}
+		p := &j.open.logs[l.marks.slot]
+		p.end, p.rewrites = end, l.rewrites
+	}
+	j.urgeAndUnlock(u)
+}
+
+func (j *journal) put(data []byte) {
+	for len(data) > 0 {
+		if len(j.room) == 0 {
+			j.room = j.tail.extend(j.position)
+		}
+		n := copy(j.room, data)
+		data, j.room, j.position = data[n:], j.room[n:], j.position+int64(n)
+	}
+}
+
+func (j *journal) markChanged(l *Log) {
+	if l.marks.checkpoint != j.checkpoints {
+		l.marks.checkpoint = j.checkpoints
+		j.changed = append(j.changed, l)
+	}
+}
+
+// touch has the next checkpoint save l.
+func (j *journal) touch(l *Log) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.markChanged(l)
+}
+
+// disown forgets a log that moves to another directory.
+func (j *journal) disown(l *Log) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.changed = slices.DeleteFunc(j.changed, func(other *Log) bool { return other == l })
+	l.marks = journalMarks{}
+}
+
+// backlog is the work that a journal has for the segment files, at one moment.
+type backlog struct {
+	groupStart, position int64
+	changed, doomed      []*Log
+}
+
+// takeBacklog hands over the doomed logs. For a checkpoint it also starts a new list of changed ones.
+func (j *journal) takeBacklog(checkpoint bool) backlog {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	b := backlog{j.open.start, j.position, j.changed, j.doomed}
+	j.doomed = nil
+	if checkpoint {
+		j.changed = nil
+		j.checkpoints++
+	}
+	return b
+}
+
+func (j *journal) hasChanges() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return len(j.changed) > 0
+}
+
+// doom queues the removal of l's files.
+func (j *journal) doom(l *Log) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.doomed = append(j.doomed, l)
+}
+
+// await has done called once everything recorded so far is synced.
+func (j *journal) await(done func(error)) {
+	j.mu.Lock()
+	j.open.waiters = append(j.open.waiters, done)
+	j.urgeAndUnlock(synced)
+}
+
+func (j *journal) urgeAndUnlock(u urgency) {
+	first := j.open.urgency == lazily && u > lazily
+	j.open.urgency = max(j.open.urgency, u)
+	j.mu.Unlock()
+	if first {
+		signal(j.wake)
+	}
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// closeGroup ends the open group if it is at least as urgent as u. The next one reuses spare.
+func (j *journal) closeGroup(u urgency, spare []progress) (g group, ok bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.open.urgency < u {
+		return group{}, false
+	}
+	g = j.open
+	g.end = j.position
+	padding := alignUp(g.end) - g.end
+	clear(j.room[:padding])
+	j.room, j.position = j.room[padding:], j.position+padding
+	j.open = group{start: j.position, logs: spare[:0]}
+	j.groups++
+	return g, true
+}
+
+// positions returns where the open group starts, and where the next byte goes.
+func (j *journal) positions() (groupStart, next int64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.open.start, j.position
+}
+
+// continueAt moves an empty journal to a block boundary.
+func (j *journal) continueAt(position int64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.position, j.open.start, j.room = position, position, nil
+}
+
+// ring is the journal's file: a position is stored at its remainder by the size.
+type ring struct {
+	file vfs.File
+	size int64
+}
+
+func (r ring) ReadAt(p []byte, position int64) (int, error) {
+	return r.wrap(r.file.ReadAt, p, position)
+}
+
+func (r ring) WriteAt(p []byte, position int64) (int, error) {
+	return r.wrap(r.file.WriteAt, p, position)
+}
+
+func (r ring) wrap(transfer func([]byte, int64) (int, error), p []byte, position int64) (done int, err error) {
+	for done < len(p) && err == nil {
+		var n int
+		at := (position + int64(done)) % r.size
+		n, err = transfer(p[done:][:min(int64(len(p)-done), r.size-at)], at)
+		done += n
+	}
+	return done, err
+}
+
+// writeFrame fills in the header of a closed group's frame and writes the frame out.
+func (r ring) writeFrame(t *tail, h frameHeader) error {
+	end := h.position + h.length
+	_, header := t.piece(h.position, end)
+	h.put(header)
+	for at := h.position + 4; at < end; {
+		_, piece := t.piece(at, end)
+		h.checksum = crc32.Update(h.checksum, castagnoli, piece)
+		at += int64(len(piece))
+	}
+	h.put(header)
+	for at := h.position; at < end; {
+		_, piece := t.piece(at, alignUp(end))
+		if err := vfs.Write(r, piece, at); err != nil {
+			return err
+		}
+		at += int64(len(piece))
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package storage
+
+import (
+	"cmp"
+	"crypto/rand"
+	"io"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+
+	"github.com/weirmq/weir/config"
+	"github.com/weirmq/weir/storage/vfs"
+)
+
+// Options are what a store needs from outside. Only Config is required.
+type Options struct {
+	Config *config.Broker
+	Dirs   []string // Config.LogDirs if empty
+	FS     vfs.FS
+	Logger *zap.Logger
+	Now    func() time.Time
+	Random io.Reader // for directory IDs
+	Limits Limits
+}
+
+// Limits size the machinery. A zero field takes its default. Small values let a test reach, with
+// little data, the paths that otherwise take gigabytes.
+type Limits struct {
+	ChunkBytes   int64 // the unit of the tail cache, a multiple of 4096
+	CacheBytes   int64 // the tail cache of each directory
+	JournalBytes int64 // the journal of each directory, a multiple of 4096
+	DirectBytes  int64 // the shortest run that is written to a segment past the page cache
+	OpenFiles    int
+}
+
+// SmallLimits returns limits for simulations.
+func SmallLimits() Limits {
+	return Limits{ChunkBytes: 4 * blockSize, CacheBytes: 64 * blockSize, JournalBytes: 96 * blockSize, DirectBytes: 2 * blockSize, OpenFiles: 6}
+}
+
+func (o Options) withDefaults() Options {
+	if len(o.Dirs) == 0 {
+		o.Dirs = o.Config.LogDirs
+	}
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	o.FS = cmp.Or[vfs.FS](o.FS, vfs.OS{})
+	o.Logger = cmp.Or(o.Logger, zap.NewNop())
+	o.Random = cmp.Or(o.Random, rand.Reader)
+	l := &o.Limits
+	l.ChunkBytes = cmp.Or(l.ChunkBytes, 2<<20) // one huge page
+	l.CacheBytes = cmp.Or(l.CacheBytes, max(o.Config.LogTailCacheBytes/int64(max(len(o.Dirs), 1)), 4*l.ChunkBytes))
+	l.DirectBytes = cmp.Or(l.DirectBytes, 128<<10)
+	l.OpenFiles = cmp.Or(l.OpenFiles, defaultOpenFiles())
+	return o
+}
+
+// defaultOpenFiles leaves most descriptors to connections.
+func defaultOpenFiles() int {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
+		return 64
+	}
+	return int(min(limit.Cur/4, 8192))
+}
+
+// The tail holds retainedBytes after a flush, and then grows by at most backlogBytes before writers wait.
+func (l Limits) retainedBytes() int64 { return l.CacheBytes / 2 }
+func (l Limits) backlogBytes() int64  { return l.CacheBytes / 2 }
+func (l Limits) flushBytes() int64    { return l.CacheBytes / 5 }
+
+func (l Limits) journalBytes(diskBytes int64) int64 {
+	return cmp.Or(l.JournalBytes, alignUp(min(max(diskBytes/16, 1<<20), 256<<20)))
+}

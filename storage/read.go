@@ -1,0 +1,242 @@
+package storage
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"syscall"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/weirmq/weir/protocol"
+)
+
+// reading is a read in progress.
+type reading struct {
+	next, upto int64
+	room       int64 // bytes
+	mustTake   bool  // the next batch is taken even if it does not fit
+	// belowStart admits offsets that the log has given up but still holds, for rebuilding state.
+	belowStart bool
+	spans      []protocol.Span
+}
+
+func (r *reading) take(size int64) bool {
+	if size > r.room && !r.mustTake {
+		return false
+	}
+	r.room, r.mustTake = r.room-size, false
+	return true
+}
+
+// Read appends to dst the whole batches whose last offset is in [from, upto), as many as fit in
+// maxBytes, and returns the offset to read on from. With atLeastOne the first batch always fits.
+// The caller releases the spans. An offset outside the log is OFFSET_OUT_OF_RANGE.
+func (l *Log) Read(from, upto int64, maxBytes int, atLeastOne bool, dst []protocol.Span) (spans []protocol.Span, next int64, err error) {
+	r := reading{next: from, upto: upto, room: int64(maxBytes), mustTake: atLeastOne, spans: dst}
+	if err := l.read(&r); err != nil {
+		protocol.ReleaseSpans(r.spans[len(dst):])
+		return dst, from, err
+	}
+	return r.spans, r.next, nil
+}
+
+func (l *Log) read(r *reading) error {
+	for {
+		inFiles, err := l.readRecent(r)
+		if err != nil || !inFiles {
+			return err
+		}
+		if more, err := l.readSegment(r); err != nil || !more {
+			return err
+		}
+	}
+}
+
+func (l *Log) floor(belowStart bool) int64 {
+	if belowStart {
+		return l.segments[0].base
+	}
+	return l.start
+}
+
+func (l *Log) checkRange(r *reading) error {
+	if err := l.err(); err != nil {
+		return err
+	}
+	if r.next < l.floor(r.belowStart) || r.next > l.end {
+		return protocol.Errorf(kerr.OffsetOutOfRange, "offset %d is outside %s, which runs from %d to %d", r.next, l.name, l.start, l.end)
+	}
+	return nil
+}
+
+// readRecent finishes a read from the tail, unless its next batch has left the tail.
+func (l *Log) readRecent(r *reading) (inFiles bool, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.checkRange(r); err != nil || r.next >= r.upto {
+		return false, err
+	}
+	if r.next < l.recentFrom {
+		return true, nil
+	}
+	t := l.home().journal.tail
+	for _, ref := range l.recent[l.recentAt(r.next):] {
+		if ref.lastOffset >= r.upto || !r.take(ref.size) {
+			break
+		}
+		for at, end := ref.position, ref.position+ref.size; at < end; {
+			c, piece := t.piece(at, end)
+			c.pins.Add(1)
+			r.spans = append(r.spans, protocol.Span{Bytes: piece, Pin: c})
+			at += int64(len(piece))
+		}
+		r.next = ref.lastOffset + 1
+	}
+	return false, nil
+}
+
+// readSegment takes what it can from one segment's file, and reports whether the read goes on.
+func (l *Log) readSegment(r *reading) (more bool, err error) {
+	l.files.RLock()
+	defer l.files.RUnlock()
+	l.mu.Lock()
+	err = l.checkRange(r)
+	v := l.view(l.segmentAt(r.next))
+	fileEnd := min(v.end, l.recentFrom)
+	l.mu.Unlock()
+	if err != nil || r.next >= fileEnd {
+		return err == nil, err
+	}
+	more, err = v.read(r, fileEnd)
+	return more, l.checkRead(err)
+}
+
+// read takes batches from the file, which holds at least those before fileEnd.
+func (v *segmentView) read(r *reading, fileEnd int64) (more bool, err error) {
+	from, err := v.locate(r.next)
+	if err != nil {
+		return false, err
+	}
+	limit := min(r.upto, fileEnd)
+	skipTo, _, err := v.search(func(e indexEntry) bool { return e.lastOffset < limit && e.position-from <= r.room })
+	if err != nil {
+		return false, err
+	}
+	to := max(from, skipTo.position)
+	if to > from {
+		r.take(to - from)
+	}
+	next, more := limit, true
+	err = v.walk(to, func(header protocol.Batch, _ int64) bool {
+		if header.LastOffset() >= limit || !r.take(int64(header.Size())) {
+			next, more = min(limit, header.BaseOffset()), header.LastOffset() >= fileEnd
+			return false
+		}
+		to += int64(header.Size())
+		return true
+	})
+	if err != nil {
+		return false, err
+	}
+	if to > from {
+		f, err := v.open(logFile)
+		if err != nil {
+			return false, err
+		}
+		r.spans = append(r.spans, protocol.Span{File: f, Offset: from, Length: int(to - from), Pin: f})
+	}
+	if more {
+		next = limit
+	}
+	if more || to > from {
+		r.next = next
+	}
+	return more, nil
+}
+
+// checkRead turns a failure to read the log's files into an error for clients. Damage takes the log
+// offline, and a failing disk its whole directory.
+func (l *Log) checkRead(err error) error {
+	if err == nil {
+		return nil
+	}
+	if _, damaged := errors.AsType[*damageError](err); damaged || errors.Is(err, fs.ErrNotExist) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.takeOffline(err)
+		return l.offline
+	}
+	if errors.Is(err, syscall.EIO) {
+		return l.home().check(err)
+	}
+	return protocol.Errorf(kerr.KafkaStorageError, "reading %s: %v", l.name, err)
+}
+
+// Scan calls each with the batches whose last offset is in [from, upto), skipping what is before
+// the log's start. It checks their checksums. A batch is valid only during its call, which may use
+// the log.
+func (l *Log) Scan(from, upto int64, each func(protocol.Batch) error) error {
+	return l.scan(reading{next: from, upto: upto}, each)
+}
+
+func (l *Log) scan(r reading, each func(protocol.Batch) error) error {
+	// A lookup wants one batch and a load wants them all, so the steps grow.
+	for step := int64(2 * indexInterval); ; step = min(2*step, 1<<20) {
+		l.mu.Lock()
+		r.next, r.upto = max(r.next, l.floor(r.belowStart)), min(r.upto, l.end)
+		l.mu.Unlock()
+		if r.next >= r.upto {
+			return l.Err()
+		}
+		from := r.next
+		r.room, r.mustTake, r.spans = step, true, r.spans[:0]
+		err := l.read(&r)
+		if errors.Is(err, kerr.OffsetOutOfRange) {
+			err = nil // the log's bounds moved during the read
+		} else if err == nil && r.next == from {
+			return nil
+		}
+		if err == nil {
+			err = l.eachBatch(r.spans, each)
+		}
+		protocol.ReleaseSpans(r.spans)
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (l *Log) eachBatch(spans []protocol.Span, each func(protocol.Batch) error) error {
+	buffer := protocol.GetBuffer(protocol.SpansLen(spans))
+	defer buffer.Release()
+	data := buffer.B[:0] // read, and not yet visited
+	for _, span := range spans {
+		f, inFile := span.File.(*openFile)
+		if data = append(data, span.Bytes...); inFile {
+			data = data[:span.Length]
+			if n, err := f.ReadAt(data, span.Offset); errors.Is(err, io.EOF) {
+				return l.checkRead(&damageError{f.path, span.Offset + int64(n), io.ErrUnexpectedEOF})
+			} else if err != nil {
+				return l.checkRead(err)
+			}
+		}
+		for len(data) > 0 {
+			b, rest, err := protocol.NextBatch(data)
+			if !inFile && err != nil {
+				break // the batch goes on in the next chunk
+			}
+			if inFile && err == nil && !b.ChecksumOK() {
+				err = errBadChecksum
+			}
+			if err != nil {
+				return l.checkRead(&damageError{f.path, span.Offset + int64(span.Length-len(data)), err})
+			}
+			if err := each(b); err != nil {
+				return err
+			}
+			data = rest
+		}
+	}
+	return nil
+}

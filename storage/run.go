@@ -1,0 +1,85 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Run commits and maintains the directories until ctx ends.
+func (s *Store) Run(ctx context.Context) {
+	s.running.Store(true)
+	var workers sync.WaitGroup
+	for _, d := range s.dirs {
+		workers.Go(func() { d.runCommits(ctx) })
+		workers.Go(func() { d.runMaintenance(ctx) })
+	}
+	workers.Wait()
+}
+
+// runCommits uses no timer: each group is whatever gathered while the one before it synced.
+func (d *dir) runCommits(ctx context.Context) {
+	defer context.AfterFunc(ctx, func() { signal(d.journal.wake) })()
+	for ctx.Err() == nil {
+		<-d.journal.wake
+		// Writers that are ready to run get into this group instead of paying for the next.
+		runtime.Gosched()
+		d.commit(written)
+	}
+}
+
+func (d *dir) runMaintenance(ctx context.Context) {
+	ticker := time.NewTicker(max(min(time.Second, d.store.config.Load().LogRetentionCheckInterval), time.Millisecond))
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		case <-d.work:
+		}
+		d.maintain()
+	}
+}
+
+// Throttle blocks while a directory has too much that is not yet written. Call it before appending,
+// with no lock held.
+func (s *Store) Throttle(ctx context.Context) error {
+	for _, d := range s.dirs {
+		if !d.congested.Load() {
+			continue
+		}
+		d.mu.Lock()
+		relieved := d.relieved
+		d.mu.Unlock()
+		select {
+		case <-relieved:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// overlap calls wait for each of 0 to n-1. Under Run the calls overlap, because a disk serves many
+// syncs in the time of one. A store driven by hand makes them in order, so that it replays.
+func (s *Store) overlap(n int, wait func(i int) error) error {
+	const width = 16
+	var next atomic.Int64
+	var errs [width]error
+	work := func(worker int) {
+		for i := next.Add(1) - 1; i < int64(n) && errs[worker] == nil; i = next.Add(1) - 1 {
+			errs[worker] = wait(int(i))
+		}
+	}
+	var workers sync.WaitGroup
+	for worker := 1; worker < min(n, width) && s.running.Load(); worker++ {
+		workers.Go(func() { work(worker) })
+	}
+	work(0)
+	workers.Wait()
+	return errors.Join(errs[:]...)
+}

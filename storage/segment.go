@@ -1,0 +1,174 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"sort"
+
+	"github.com/weirmq/weir/protocol"
+)
+
+// segment is one file of batches. It covers the offsets from base to the next segment's base, and
+// may have gaps. A segment without bytes has no file. The log's lock guards it.
+//
+// Invariant: checkpointed <= written <= size. The bytes from written on are only in the tail.
+type segment struct {
+	base         int64
+	size         int64
+	written      int64
+	maxTimestamp int64
+	// firstTimestamp starts the clock of segment.ms. untimedMs is when the last batch without a
+	// timestamp arrived, which is all that retention has to go by for those.
+	firstTimestamp, untimedMs int64
+	version                   int64 // rises each time the file is replaced
+
+	// The index is the first indexed entries of the index file, then entries.
+	indexed   int64
+	entries   []indexEntry
+	indexedAt int64 // the position of the last entry
+
+	// How much of each file was synced for the last checkpoint; guarded by dir.io. checkpointed is
+	// rewrittenTail if the last block has been written again since.
+	checkpointed, checkpointedIndex int64
+}
+
+const rewrittenTail = -1
+
+func newSegment(base int64) *segment {
+	return &segment{base: base, maxTimestamp: protocol.NoTimestamp}
+}
+
+func (s *segment) fileName(kind fileKind) string { return fmt.Sprintf("%020d%s", s.base, kind) }
+
+// swapName is the name of this version of the segment until it replaces the one before.
+func (s *segment) swapName() string { return fmt.Sprintf("%020d.%d%s", s.base, s.version, swapFile) }
+
+// add accounts for a batch at the end of the segment. timeMs stands in for a missing timestamp.
+func (s *segment) add(b protocol.Batch, timeMs int64) {
+	if s.size == 0 {
+		s.firstTimestamp = timeMs
+	}
+	if b.MaxTimestamp() < 0 {
+		s.untimedMs = timeMs
+	}
+	if s.size-s.indexedAt >= indexInterval {
+		s.entries = append(s.entries, indexEntry{b.LastOffset(), s.size, s.maxTimestamp})
+		s.indexedAt = s.size
+	}
+	s.size += int64(b.Size())
+	s.maxTimestamp = max(s.maxTimestamp, b.MaxTimestamp())
+}
+
+// newestMs is the time that retention counts the segment's age from.
+func (s *segment) newestMs() int64 { return max(s.maxTimestamp, s.untimedMs) }
+
+func (l *Log) active() *segment { return l.segments[len(l.segments)-1] }
+
+// segmentAt returns the index of the segment that covers offset, or of the first.
+func (l *Log) segmentAt(offset int64) int {
+	return max(0, sort.Search(len(l.segments), func(i int) bool { return l.segments[i].base > offset })-1)
+}
+
+// segmentEnd returns the offset after those that the ith segment covers.
+func (l *Log) segmentEnd(i int) int64 {
+	if i+1 < len(l.segments) {
+		return l.segments[i+1].base
+	}
+	return l.end
+}
+
+// segmentView is a segment as it was at one moment. It can be read without the log's lock, for as
+// long as Log.files is held.
+type segmentView struct {
+	segment
+	end    int64
+	origin *segment
+	log    *Log
+}
+
+func (l *Log) view(i int) segmentView {
+	s := l.segments[i]
+	return segmentView{end: l.segmentEnd(i), origin: s, log: l, segment: segment{
+		base: s.base, size: s.size, written: s.written, maxTimestamp: s.maxTimestamp, untimedMs: s.untimedMs,
+		version: s.version, indexed: s.indexed, entries: s.entries,
+	}}
+}
+
+func (v *segmentView) open(kind fileKind) (*openFile, error) { return v.log.open(v.origin, kind, 0) }
+
+// damageError is stored data that cannot be what was written.
+type damageError struct {
+	path     string
+	position int64
+	cause    error
+}
+
+func (e *damageError) Error() string {
+	return fmt.Sprintf("%s is damaged at byte %d: %v", e.path, e.position, e.cause)
+}
+
+var (
+	errBadChecksum = errors.New("a batch does not match its checksum")
+	errMisplaced   = errors.New("a batch's offsets or length do not fit its place")
+)
+
+// walk calls visit with the header and position of each batch in the file from position on, until
+// it returns false.
+func (v *segmentView) walk(position int64, visit func(header protocol.Batch, position int64) bool) error {
+	if position >= v.written {
+		return nil
+	}
+	f, err := v.open(logFile)
+	if err != nil {
+		return err
+	}
+	defer f.Release()
+	buffer := protocol.GetBuffer(indexInterval + protocol.BatchHeaderSize)
+	defer buffer.Release()
+	var held []byte // from position
+	for next := v.base; position < v.written; {
+		if len(held) < protocol.BatchHeaderSize {
+			held = buffer.B[:max(min(int64(len(buffer.B)), v.written-position), protocol.BatchHeaderSize)]
+			if _, err := f.ReadAt(held, position); errors.Is(err, io.EOF) {
+				return &damageError{f.path, position, io.ErrUnexpectedEOF}
+			} else if err != nil {
+				return err
+			}
+		}
+		header := protocol.Batch(held[:protocol.BatchHeaderSize])
+		if err := header.CheckHeader(); err != nil {
+			return &damageError{f.path, position, err}
+		}
+		size := header.Size()
+		if header.BaseOffset() < next || header.LastOffsetDelta() < 0 || header.LastOffset() >= v.end || int64(size) > v.written-position {
+			return &damageError{f.path, position, errMisplaced}
+		}
+		if !visit(header, position) {
+			break
+		}
+		next, position, held = header.NextOffset(), position+int64(size), held[min(size, len(held)):]
+	}
+	return nil
+}
+
+// locate returns the position of the first batch in the file whose last offset is at least offset,
+// or v.written if there is none.
+func (v *segmentView) locate(offset int64) (int64, error) {
+	entry, _, err := v.search(func(e indexEntry) bool { return e.lastOffset <= offset })
+	if err != nil {
+		return 0, err
+	}
+	found := v.written
+	err = v.walk(entry.position, func(header protocol.Batch, position int64) bool {
+		if header.LastOffset() >= offset {
+			found = position
+		}
+		return found == v.written
+	})
+	return found, err
+}
+
+// path returns where a file of the log is. With no name, it is the log's directory.
+func (l *Log) path(name string) string { return filepath.Join(l.home().path, l.name.String(), name) }
