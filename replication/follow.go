@@ -1,0 +1,115 @@
+package replication
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.uber.org/zap"
+
+	"github.com/weirmq/weir/cluster/metadata"
+	"github.com/weirmq/weir/protocol"
+)
+
+// following is a replica's time as a follower in one leader epoch.
+type following struct {
+	partition *Partition
+	fetcher   *Fetcher
+	epoch     int32
+	// leaderHighWatermark comes only from replies that found no divergence. Guarded by the partition's lock.
+	leaderHighWatermark int64
+
+	// Owned by the fetcher.
+	inSession bool
+	dirty     bool // the leader must be told a new position
+	retryAt   time.Time
+	failures  int
+}
+
+func (m *Manager) follow(p *Partition, state *metadata.Partition) *following {
+	f := &following{partition: p, fetcher: m.fetcherFor(state.Leader, p.id), epoch: state.LeaderEpoch}
+	f.fetcher.changed(f, false)
+	return f
+}
+
+// accept applies a leader's reply to the log, unless the replica's role has changed since it
+// asked. It returns when the follower's throttle lets it ask again, if it is throttled.
+func (f *following) accept(reply *kmsg.FetchResponseTopicPartition, now time.Time, fx *effects) (resumeAt time.Time, err error) {
+	p := f.partition
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.following != f:
+		return time.Time{}, nil
+	case reply.ErrorCode == kerr.OffsetOutOfRange.Code:
+		return time.Time{}, p.restartAt(reply.LogStartOffset)
+	case reply.ErrorCode != 0:
+		return time.Time{}, kerr.ErrorForCode(reply.ErrorCode)
+	case reply.DivergingEpoch.EndOffset >= 0:
+		return time.Time{}, p.truncateToShared(reply.DivergingEpoch.Epoch, reply.DivergingEpoch.EndOffset)
+	}
+	if len(reply.RecordBatches) > 0 {
+		if err := p.log.AppendReplicated(reply.RecordBatches); err != nil {
+			return time.Time{}, err
+		}
+	}
+	offsets := p.log.Offsets()
+	f.leaderHighWatermark = reply.HighWatermark
+	reached := min(reply.HighWatermark, offsets.Synced)
+	p.raiseHighWatermark(reached, fx)
+	if start := min(reply.LogStartOffset, reached); start > offsets.Start {
+		if err := p.log.AdvanceStart(start); err != nil {
+			return time.Time{}, err
+		}
+	}
+	m := p.manager
+	if p.Config().FollowerThrottled.Contains(p.id.Index, m.self) && !slices.Contains(p.state.ISR, m.self) {
+		m.followerThrottle.charge(len(reply.RecordBatches), m.Config().FollowerReplicationThrottledRate, now)
+		return m.followerThrottle.openAt(), nil
+	}
+	return time.Time{}, nil
+}
+
+// truncateToShared cuts the log to where the leader's epoch ends on both sides (KIP-279). If this
+// replica lacks that epoch, its next fetch asks about an earlier one.
+func (p *Partition) truncateToShared(leaderEpoch int32, leaderEnd int64) error {
+	offsets := p.log.Offsets()
+	end := min(leaderEnd, offsets.End)
+	if _, ownEnd := p.log.EndOfEpoch(leaderEpoch); ownEnd >= 0 {
+		end = min(end, ownEnd)
+	}
+	if end < offsets.HighWatermark {
+		p.manager.log.Warn("dropping committed records that the new leader lacks", zap.Stringer("partition", p.name),
+			zap.Int64("from", end), zap.Int64("to", offsets.HighWatermark))
+	}
+	p.truncations.Add(1)
+	p.following.leaderHighWatermark = 0
+	if end < offsets.Start {
+		return p.log.Reset(end)
+	}
+	return p.log.Truncate(end)
+}
+
+// restartAt empties a log that has nothing in common with the leader's.
+func (p *Partition) restartAt(leaderStart int64) error {
+	offsets := p.log.Offsets()
+	if leaderStart < 0 || offsets.End >= leaderStart && offsets.Start < offsets.End {
+		return fmt.Errorf("the leader, whose log starts at %d, refuses offset %d of epoch %d", leaderStart, offsets.End, p.log.LastEpoch())
+	}
+	p.truncations.Add(1)
+	p.following.leaderHighWatermark = 0
+	return p.log.Reset(leaderStart)
+}
+
+// isRoutine reports whether a leader's error only means that one side's metadata lags.
+func isRoutine(err error) bool {
+	switch protocol.CodeOf(err) {
+	case kerr.NotLeaderForPartition.Code, kerr.FencedLeaderEpoch.Code, kerr.UnknownLeaderEpoch.Code,
+		kerr.UnknownTopicID.Code, kerr.UnknownTopicOrPartition.Code:
+		return true
+	default:
+		return false
+	}
+}

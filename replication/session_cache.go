@@ -1,0 +1,152 @@
+package replication
+
+import (
+	"container/list"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	// sessionIdleLimit is how long an unused session is safe from eviction.
+	sessionIdleLimit = 2 * time.Minute
+	// maxSessionPartitions bounds the partitions in all consumers' sessions together.
+	maxSessionPartitions = 1_000_000
+
+	sessionlessEpoch = -1
+	firstFetchByID   = 13
+)
+
+// sessionCache holds the sessions that outlive a request. A reader that finds it full is served
+// without one.
+type sessionCache struct {
+	mu         sync.Mutex
+	byID       map[int32]*session
+	consumers  list.List // least recently used first
+	followers  list.List
+	partitions int // in consumers' sessions
+}
+
+// acquire returns the request's session, for it alone until release.
+func (m *Manager) acquireSession(req *kmsg.FetchRequest, follower bool, now time.Time) (*session, *kerr.Error) {
+	c := &m.sessions
+	var dropped []*session
+	defer func() {
+		for _, s := range dropped {
+			s.unwatchAll()
+		}
+	}()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s, byID := c.byID[req.SessionID], req.Version >= firstFetchByID
+	if req.SessionEpoch == 0 || req.SessionEpoch == sessionlessEpoch {
+		if s != nil {
+			dropped = c.evict(s, dropped)
+		}
+		s = newSession(byID, follower)
+		if s.busy = true; req.SessionEpoch == 0 && len(req.Topics) > 0 {
+			dropped = c.admit(s, m.Config().MaxIncrementalFetchSessionCacheSlots, m.options.Random, now, dropped)
+		}
+		return s, nil
+	}
+	switch {
+	case s == nil || s.follower != follower:
+		return nil, kerr.FetchSessionIDNotFound
+	case s.busy || s.nextEpoch != req.SessionEpoch:
+		return nil, kerr.InvalidFetchSessionEpoch
+	case s.byID != byID:
+		return nil, kerr.FetchSessionTopicIDError
+	}
+	s.busy, s.lastUsed, s.nextEpoch = true, now, nextSessionEpoch(s.nextEpoch)
+	c.listOf(s).MoveToBack(s.place)
+	return s, nil
+}
+
+func nextSessionEpoch(epoch int32) int32 { return epoch%math.MaxInt32 + 1 }
+
+func (c *sessionCache) listOf(s *session) *list.List {
+	if s.follower {
+		return &c.followers
+	}
+	return &c.consumers
+}
+
+// admit caches s if there is room. Followers have slots of their own, so consumers cannot crowd them out.
+func (c *sessionCache) admit(s *session, slots int, random func() int32, now time.Time, dropped []*session) []*session {
+	peers := c.listOf(s)
+	for peers.Len() > 0 {
+		oldest := peers.Front().Value.(*session)
+		if now.Sub(oldest.lastUsed) < sessionIdleLimit {
+			break
+		}
+		dropped = c.evict(oldest, dropped)
+	}
+	if peers.Len() >= slots {
+		return dropped
+	}
+	for s.id <= 0 || c.byID[s.id] != nil {
+		s.id = random()
+	}
+	if c.byID == nil {
+		c.byID = map[int32]*session{}
+	}
+	c.byID[s.id], s.place, s.lastUsed, s.nextEpoch = s, peers.PushBack(s), now, 1
+	return dropped
+}
+
+// evict appends s to dropped unless a request is using it; that request then cleans up.
+func (c *sessionCache) evict(s *session, dropped []*session) []*session {
+	delete(c.byID, s.id)
+	c.listOf(s).Remove(s.place)
+	c.partitions -= s.size
+	if s.evicted = true; s.busy {
+		return dropped
+	}
+	return append(dropped, s)
+}
+
+// keep accounts for the session's new size, and returns its ID, or 0 if it is not to be kept.
+func (c *sessionCache) keep(s *session) int32 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s.id == 0 || s.evicted {
+		return 0
+	}
+	grew := s.entries > s.size
+	if !s.follower {
+		c.partitions += s.entries - s.size
+		s.size = s.entries
+	}
+	if s.entries == 0 || grew && !s.follower && c.partitions > maxSessionPartitions {
+		c.evict(s, nil)
+		return 0
+	}
+	return s.id
+}
+
+func (c *sessionCache) release(s *session) {
+	c.mu.Lock()
+	s.busy = false
+	over := s.id == 0 || s.evicted
+	c.mu.Unlock()
+	if over {
+		s.unwatchAll()
+	}
+}
+
+// expectFollowers keeps followers' fetches short for a while. A follower adds a new partition
+// only between fetches, and writes to it cannot be acknowledged until then.
+func (m *Manager) expectFollowers(now time.Time, fx *effects) {
+	if previous := m.newLeadership.Swap(now.UnixNano()); now.UnixNano()-previous < int64(newLeadershipWindow/2) {
+		return
+	}
+	c := &m.sessions
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for place := c.followers.Front(); place != nil; place = place.Next() {
+		fx.wakes = append(fx.wakes, place.Value.(*session).wake)
+	}
+}
