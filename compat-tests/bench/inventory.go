@@ -1,0 +1,151 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+)
+
+// startup times a new node from its launch until Metadata lists it, and weighs it a second later.
+// Kafka's storage is formatted beforehand.
+func (b *bench) startup() error {
+	if err := b.fleet.retireAll(); err != nil {
+		return err
+	}
+	for _, name := range b.brokers {
+		if name != tunedName {
+			if _, err := b.launch(name, 1); err != nil {
+				return err
+			}
+		}
+	}
+	const title = "start to serving, then idle"
+	r, err := b.alternate(title, sidesOf(b.fleet.running, asShipped), func(on side) (sample, error) {
+		node := on.Nodes[0]
+		if err := node.Prepare(); err != nil {
+			return nil, err
+		}
+		elapsed, err := timed(node.Start)
+		if err != nil {
+			return nil, err
+		}
+		time.Sleep(time.Second)
+		idle, err := on.usage()
+		return sample{seconds: elapsed.Seconds(), residentMiB: mebibytes(idle.resident)}, errors.Join(err, node.Kill(), node.Wipe())
+	})
+	if err != nil {
+		return err
+	}
+	b.report(r.row("start to serving", asShipped, seconds, times(10)))
+	b.report(r.row("idle", asShipped, residentMiB, times(5)))
+	return b.fleet.retireAll()
+}
+
+// writeToEach writes a record to every partition and returns how many it wrote.
+func (b *bench) writeToEach(t *topic) (records int64, err error) {
+	once := shape{connections: 1, batches: 100, records: 1, valueSize: 200}
+	err = b.withLoad(t, once, func(l *load) error {
+		defer func() { records = l.produced() }()
+		return l.produce(0)
+	})
+	return records, err
+}
+
+// partitions times creating many partitions, and recovering them after kill -9.
+func (b *bench) partitions() error {
+	contenders, err := b.contenders(1, weirName, stockName)
+	if err != nil {
+		return err
+	}
+	sides, title := sidesOf(contenders, asShipped), number(float64(b.partitionCount))+" partitions, "
+	written := map[side]int64{}
+	r, err := b.alternate(title+"create", sides, func(on side) (sample, error) {
+		if err := on.deleteTopics(); err != nil {
+			return nil, err
+		}
+		spent, err := on.meter(func() error {
+			t, err := on.createTopic(b.partitionCount, nil)
+			if err == nil {
+				written[on], err = b.writeToEach(t)
+			}
+			return err
+		})
+		return sample{seconds: spent.elapsed.Seconds()}, err
+	})
+	if err != nil {
+		return err
+	}
+	b.report(r.row(title+"create and write to each", asShipped, seconds, times(5)))
+
+	r, err = b.alternate(title+"recover", sides, func(on side) (sample, error) {
+		t := on.topics[0]
+		records, err := b.writeToEach(t)
+		if err := errors.Join(err, on.Kill()); err != nil {
+			return nil, err
+		}
+		written[on] += records
+		elapsed, err := timed(func() error {
+			if err := on.Start(); err != nil {
+				return err
+			}
+			return t.holds(written[on])
+		})
+		if err == nil {
+			_, err = on.settle()
+		}
+		return sample{seconds: elapsed.Seconds()}, err
+	})
+	if err != nil {
+		return err
+	}
+	b.report(r.row(title+"recover from kill -9", asShipped, seconds, times(5)))
+	return b.fleet.retireAll()
+}
+
+// inventory weighs one idle weir node that holds very many partitions, each written to once.
+func (b *bench) inventory() error {
+	const topicSize, restTime = 1000, 5 * time.Second
+	if err := b.fleet.retireAll(); err != nil || !slices.Contains(b.brokers, weirName) {
+		return err
+	}
+	contenders, err := b.contenders(1, weirName)
+	if err != nil {
+		return err
+	}
+	on, title := asShipped.side(contenders[0]), number(float64(b.inventoryCount))+" partitions, idle"
+	for made := 0; made < b.inventoryCount; made += topicSize {
+		t, err := on.createTopic(min(topicSize, b.inventoryCount-made), nil)
+		if err == nil {
+			_, err = b.writeToEach(t)
+		}
+		if err != nil {
+			return on.failure(title, err)
+		}
+	}
+	// Idleness starts once the writes have reached their segments.
+	for range 20 {
+		spent, err := on.meter(func() error { time.Sleep(time.Second); return nil })
+		if err != nil {
+			return on.failure(title, err)
+		}
+		if spent.cpu < 100*time.Millisecond {
+			break
+		}
+	}
+	share, descriptors := costOf("% of a core"), costOf("descriptors")
+	r, err := b.alternate(title, []side{on}, func(side) (sample, error) {
+		spent, err := on.meter(func() error { time.Sleep(restTime); return nil })
+		open, listErr := os.ReadDir(fmt.Sprintf("/proc/%d/fd", on.Nodes[0].PID()))
+		return sample{share: 100 * spent.cpu.Seconds() / spent.elapsed.Seconds(), residentMiB: mebibytes(spent.resident), descriptors: float64(len(open))},
+			errors.Join(err, listErr)
+	})
+	if err != nil {
+		return err
+	}
+	b.report(r.row(title, asShipped, residentMiB, under(1024)))
+	b.report(r.row(title, asShipped, share, under(2)))
+	b.report(r.row(title, asShipped, descriptors, under(20_000)))
+	return b.fleet.retireAll()
+}

@@ -1,0 +1,92 @@
+// Command bench measures weir beside Apache Kafka and prints the figures as Markdown tables.
+// docs/performance.md describes the method.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"slices"
+	"syscall"
+)
+
+// bench is one run of the benchmark.
+type bench struct {
+	options
+	fleet fleet
+	rows  []row // of the current scenario
+}
+
+type scenario struct {
+	name, title string
+	run         func(*bench) error
+	onRequest   bool // left out unless named
+}
+
+// scenarios run in this order, in which those that want a warm JVM precede those that restart it.
+var scenarios = []scenario{
+	{name: "startup", title: "Start-up and idle memory", run: (*bench).startup},
+	{name: "throughput1", title: "Throughput, 1 node", run: func(b *bench) error { return b.throughput(1, b.modes1) }},
+	{name: "latency1", title: "Latency, 1 node", run: func(b *bench) error { return b.latency(1, 2000, b.modes1, bothSync) }},
+	{name: "strain", title: "Variations of bulk, 1 node", run: (*bench).strain},
+	{name: "partitions", title: "Many partitions", run: (*bench).partitions},
+	{name: "inventory", title: "Idle partitions", run: (*bench).inventory},
+	{name: "throughput3", title: "Throughput, 3 nodes", run: func(b *bench) error { return b.throughput(3, b.modes3) }},
+	{name: "latency3", title: "Latency, 3 nodes", run: func(b *bench) error { return b.latency(3, 1000, b.modes3, asShipped) }},
+}
+
+func main() {
+	b := &bench{}
+	err := b.parse(os.Args[1:])
+	if err == nil {
+		go b.cleanUpOnSignal()
+		err = b.run()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+// run goes on after a scenario fails, with new clusters, so that one failure costs one table.
+func (b *bench) run() error {
+	if runtime.GOOS != "linux" {
+		return errors.New("the benchmark reads /proc, and so runs only on Linux")
+	}
+	fmt.Printf("Median and range of %d alternating runs, on %d cores. A ratio above 1 means that weir is better.\n", b.runs, runtime.NumCPU())
+	var failed []string
+	for _, s := range scenarios {
+		if !slices.Contains(b.scenarios, s.name) {
+			continue
+		}
+		err := s.run(b)
+		if err == nil {
+			err = b.fleet.deleteTopics()
+		}
+		b.printTable(s.title)
+		if err != nil {
+			failed = append(failed, s.name)
+			fmt.Printf("\n**FAILED:** %s did not finish.\n", s.name)
+			progress("%v", errors.Join(err, b.fleet.retireAll()))
+		}
+	}
+	if err := b.fleet.retireAll(); err != nil || len(failed) == 0 {
+		return err
+	}
+	return fmt.Errorf("these scenarios failed: %v", failed)
+}
+
+func (b *bench) cleanUpOnSignal() {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	progress("stopping on %v", <-signals)
+	b.fleet.mu.Lock() // Held until the exit, so that nothing more is launched.
+	for _, c := range b.fleet.running {
+		if err := c.Close(); err != nil {
+			progress("%v", err)
+		}
+	}
+	os.Exit(1)
+}

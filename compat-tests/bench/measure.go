@@ -1,0 +1,98 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/weirmq/weir/compat-tests/harness"
+)
+
+// sample is one run's result, by unit.
+type sample map[unit]float64
+
+// trial makes one run on a side.
+type trial func(side) (sample, error)
+
+// results holds every run of a trial.
+type results struct {
+	sides   []side
+	samples map[side][]sample
+	cold    map[side]bool // the JVM was still speeding up when its warm-up ran out
+}
+
+// alternate runs the trial on each side in turn, as many times as the flags say.
+func (b *bench) alternate(title string, sides []side, run trial) (*results, error) {
+	r := &results{sides: sides, samples: map[side][]sample{}}
+	for round := range b.runs {
+		for _, s := range sides {
+			syscall.Sync() // One broker's dirty pages must not be written during another's run.
+			got, err := run(s)
+			if err != nil {
+				return nil, s.failure(title, err)
+			}
+			progress("%s: %s, run %d: %s", title, s, round+1, got)
+			r.samples[s] = append(r.samples[s], got)
+		}
+	}
+	return r, nil
+}
+
+func (s side) failure(title string, err error) error {
+	return fmt.Errorf("%s on %s: %w\n%s", title, s, err, s.Logs())
+}
+
+// warmThenAlternate first repeats the trial on each JVM until the given figure is flat.
+func (b *bench) warmThenAlternate(title string, sides []side, by unit, run trial) (*results, error) {
+	flat := map[*contender]bool{}
+	cold := map[side]bool{}
+	for _, s := range sides {
+		if _, tried := flat[s.contender]; !tried && s.Broker == harness.Kafka {
+			var err error
+			if flat[s.contender], err = b.warm(title, s, by, run); err != nil {
+				return nil, s.failure(title, err)
+			}
+		}
+		cold[s] = s.Broker == harness.Kafka && !flat[s.contender]
+	}
+	r, err := b.alternate(title, sides, run)
+	if err == nil {
+		r.cold = cold
+	}
+	return r, err
+}
+
+// A JVM is warm once a run beats neither of the two before it by more than flatGain, and compiling
+// took less than flatCompiling of one core.
+const (
+	flatGain      = 1.03
+	flatCompiling = 0.10
+)
+
+func (b *bench) warm(title string, s side, by unit, run trial) (flat bool, err error) {
+	var scores []float64
+	for deadline := time.Now().Add(b.warmLimit * time.Duration(len(s.Nodes))); time.Until(deadline) > 0; {
+		before, err := s.compilerCPU()
+		if err != nil {
+			return false, err
+		}
+		start := time.Now()
+		got, err := run(s)
+		if err != nil {
+			return false, err
+		}
+		after, err := s.compilerCPU()
+		if err != nil {
+			return false, err
+		}
+		compiling := max(after-before, 0).Seconds() / time.Since(start).Seconds()
+		progress("%s: warming %s, %.0f%% of a core compiling: %s", title, s, 100*compiling, got)
+		score := by.score(got[by])
+		if n := len(scores); n >= 2 && score <= flatGain*slices.Max(scores[n-2:]) && compiling < flatCompiling {
+			return true, nil
+		}
+		scores = append(scores, score)
+	}
+	return false, nil
+}

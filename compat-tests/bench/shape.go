@@ -1,0 +1,78 @@
+package main
+
+import (
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirmq/weir/compat-tests/harness"
+)
+
+// shape is a kind of traffic.
+type shape struct {
+	name                    string
+	partitions, connections int
+	batches, records        int // in one request, and in one batch
+	valueSize, keySize      int
+	codec                   int // an index of harness.Codecs
+	topicSettings           harness.Props
+	// The ratios to reach: records per CPU-second, records per second on one node, and the same
+	// when both brokers sync.
+	cpuTarget, rateTarget, syncTarget float64
+}
+
+var (
+	bulk = shape{name: "bulk", partitions: 12, connections: 4, batches: 1, records: 100, valueSize: 1000, cpuTarget: 2.5, rateTarget: 1.5, syncTarget: 3}
+	tiny = shape{name: "tiny", partitions: 12, connections: 32, batches: 1, records: 1, valueSize: 200, cpuTarget: 3, rateTarget: 2, syncTarget: 10}
+	wide = shape{name: "wide", partitions: 1000, connections: 8, batches: 100, records: 2, valueSize: 200, cpuTarget: 4, rateTarget: 2, syncTarget: 10}
+)
+
+// strains are variations of bulk under which other fast brokers have fallen behind Kafka.
+func strains() []shape {
+	many, keyed, retention := bulk, bulk, bulk
+	many.name, many.connections = "50 producers", 50
+	// Keys scatter a producer's records, so each request has a small batch for every partition.
+	keyed.name, keyed.keySize, keyed.partitions, keyed.batches, keyed.records = "keyed", 16, 48, 48, 2
+	retention.name = "retention deleting"
+	retention.topicSettings = harness.Props{"segment.bytes": "8388608", "retention.bytes": "25165824"}
+	return []shape{many, keyed, retention}
+}
+
+// parseShape reads a shape's name, or partitions:connections:batches:records:bytes:codec.
+func parseShape(text string) (shape, error) {
+	for _, s := range []shape{bulk, tiny, wide} {
+		if s.name == text {
+			return s, nil
+		}
+	}
+	s := shape{name: text, cpuTarget: usualTarget, rateTarget: usualTarget, syncTarget: usualTarget}
+	var codec string
+	_, err := fmt.Sscanf(text, "%d:%d:%d:%d:%d:%s", &s.partitions, &s.connections, &s.batches, &s.records, &s.valueSize, &codec)
+	if s.codec = slices.Index(harness.Codecs, codec); err != nil || s.codec < 0 || min(s.partitions, s.connections, s.batches, s.records, s.valueSize) < 1 {
+		return s, fmt.Errorf("shape %q is not bulk, tiny, wide or partitions:connections:batches:records:bytes:codec, with a codec among %s",
+			text, strings.Join(harness.Codecs, ", "))
+	}
+	return s, nil
+}
+
+// newBatch returns a batch of this shape with random, and so incompressible, keys and values.
+func (s shape) newBatch() harness.Batch {
+	records := make([]kmsg.Record, s.records)
+	for i := range records {
+		records[i].Value = randomBytes(s.valueSize)
+		if s.keySize > 0 {
+			records[i].Key = randomBytes(s.keySize)
+		}
+	}
+	return harness.NewBatch(time.Now().UnixMilli(), records...).Compressed(s.codec)
+}
+
+func randomBytes(n int) []byte {
+	data := make([]byte, n)
+	rand.Read(data)
+	return data
+}

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirmq/weir/compat-tests/harness"
+)
+
+const maxReplyBytes = 128 << 20
+
+// wire is a connection that reuses its buffers, because the load shares its cores with the broker.
+// It carries only flexible request versions.
+type wire struct {
+	*harness.Conn
+	in    *bufio.Reader
+	reply []byte
+}
+
+func dial(addr string) (*wire, error) {
+	conn, err := harness.Dial(addr)
+	if err != nil {
+		return nil, err
+	}
+	conn.ClientID = "bench"
+	return &wire{Conn: conn, in: bufio.NewReaderSize(conn.Conn, 32<<10)}, nil
+}
+
+// call sends a request and decodes the reply into response, whose slices last until the next reply.
+func (w *wire) call(request kmsg.Request, response kmsg.Response) error {
+	if err := w.SetReadDeadline(time.Now().Add(harness.Patience)); err != nil {
+		return err
+	}
+	if _, err := w.Send(request); err != nil {
+		return err
+	}
+	response.SetVersion(request.GetVersion())
+	return w.receive(response)
+}
+
+func (w *wire) receive(response kmsg.Response) error {
+	prefix, err := w.in.Peek(4)
+	if err != nil {
+		return err
+	}
+	size := 4 + int(binary.BigEndian.Uint32(prefix))
+	if size > maxReplyBytes {
+		return fmt.Errorf("a reply claims %d bytes", size)
+	}
+	w.reply = slices.Grow(w.reply[:0], size)[:size]
+	if _, err := io.ReadFull(w.in, w.reply); err != nil {
+		return err
+	}
+	header := kbin.Reader{Src: w.reply}
+	header.Span(8) // the length and correlation ID
+	kmsg.SkipTags(&header)
+	return errors.Join(header.Complete(), response.ReadFrom(header.Src))
+}
+
+// ask makes one request on a connection of its own.
+func ask(addr string, request kmsg.Request, response kmsg.Response) error {
+	w, err := dial(addr)
+	if err != nil {
+		return err
+	}
+	return errors.Join(w.call(request, response), w.Close())
+}
+
+// inParallel runs task(0) to task(n-1) at once and returns the first error once all have ended.
+func inParallel(n int, task func(i int) error) error {
+	results := make(chan error)
+	for i := range n {
+		go func() { results <- task(i) }()
+	}
+	var first error
+	for range n {
+		if err := <-results; first == nil {
+			first = err
+		}
+	}
+	return first
+}
