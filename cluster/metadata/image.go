@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/weirmq/weir/protocol"
@@ -115,6 +116,18 @@ func (m *Image) BrokerConfigs(node int32) map[string]string {
 func (m *Image) GroupConfigs(group string) map[string]string {
 	configs, _ := m.configs.get(groupConfigPrefix + group)
 	return configs
+}
+
+// ConfiguredGroups returns the groups that have settings of their own, in order of name.
+func (m *Image) ConfiguredGroups() []string {
+	var groups []string
+	for key := range m.configs.keys() {
+		if group, ok := strings.CutPrefix(key, groupConfigPrefix); ok {
+			groups = append(groups, group)
+		}
+	}
+	slices.Sort(groups)
+	return groups
 }
 
 // ConfigCount returns how many brokers and groups have settings of their own.
