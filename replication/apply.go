@@ -10,6 +10,7 @@ import (
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/storage"
 )
 
 // Apply gives every replica the role that the image assigns it. brokerEpoch is this process's
@@ -22,6 +23,7 @@ func (m *Manager) Apply(image *metadata.Image, brokerEpoch int64) {
 	shared, own := image.BrokerConfigs(-1), image.BrokerConfigs(m.self)
 	if prev.image == nil || !maps.Equal(shared, prev.image.BrokerConfigs(-1)) || !maps.Equal(own, prev.image.BrokerConfigs(m.self)) {
 		next.config = m.options.Config.WithDynamic(shared, own)
+		m.options.Store.SetConfig(next.config)
 	}
 	m.view.Store(next)
 
@@ -38,6 +40,7 @@ func (m *Manager) Apply(image *metadata.Image, brokerEpoch int64) {
 	}
 	if prev.image == nil {
 		m.discardStrays(image)
+		m.noteUnreadable(image)
 	}
 	everything := prev.image == nil || next.config != prev.config || brokerEpoch != prev.brokerEpoch ||
 		!maps.Equal(image.Brokers, prev.image.Brokers)
@@ -100,7 +103,7 @@ func (m *Manager) openReplica(meta *metadata.Topic, index int32, state *metadata
 	log := m.unclaimed[id]
 	delete(m.unclaimed, id)
 	if log == nil {
-		if m.roleIn(state, v) == roleIdle || slices.Contains(state.Offline, m.self) {
+		if _, offline := m.offline.Load(id); offline || m.roleIn(state, v) == roleIdle {
 			return nil
 		}
 		var err error
@@ -141,6 +144,21 @@ func (m *Manager) discardStrays(image *metadata.Image) {
 		state := image.Partition(id)
 		if state == nil || !m.mayHold(state) {
 			m.discardUnclaimed(id, state != nil || image.Deleted(id.Topic))
+		}
+	}
+}
+
+// noteUnreadable takes offline the replicas that may be in a directory which failed before start-up.
+func (m *Manager) noteUnreadable(image *metadata.Image) {
+	if !slices.ContainsFunc(m.options.Store.Dirs(), func(dir storage.DirInfo) bool { return dir.Err != nil }) {
+		return
+	}
+	for topic := range image.Topics() {
+		for i, state := range topic.Partitions {
+			id := protocol.PartitionID{Topic: topic.ID, Index: int32(i)}
+			if m.unclaimed[id] == nil && slices.Contains(state.Replicas, m.self) {
+				m.offline.Store(id, nil)
+			}
 		}
 	}
 }

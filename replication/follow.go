@@ -86,9 +86,6 @@ func (p *Partition) truncateToShared(leaderEpoch int32, leaderEnd int64) error {
 	}
 	p.truncations.Add(1)
 	p.following.leaderHighWatermark = 0
-	if end < offsets.Start {
-		return p.log.Reset(end)
-	}
 	return p.log.Truncate(end)
 }
 

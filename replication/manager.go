@@ -30,6 +30,8 @@ type Options struct {
 	Random func() int32
 	// AfterAcks, if set, runs after each run of Waiter.Done calls, so that replies can leave together.
 	AfterAcks func()
+	// StorageFailed, if set, runs after logs or a whole directory have gone offline.
+	StorageFailed func()
 }
 
 // Observer follows this node's leadership of one topic's partitions. Its methods are called with
@@ -120,6 +122,9 @@ func (m *Manager) logsFailed(logs []*storage.Log, cause error) {
 		}
 	}
 	fx.run()
+	if m.options.StorageFailed != nil {
+		m.options.StorageFailed()
+	}
 }
 
 // Tick expires waiters and reviews the in-sync set of each leader that has anything outstanding.

@@ -1,0 +1,93 @@
+package broker
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirmq/weir/replication"
+)
+
+const (
+	firstFetchByID      = 13
+	firstFetchWithHints = 16
+)
+
+// fetch serves consumers and followers. v7 adds sessions, v9 leader epochs, v11 racks, v12
+// divergence, v13 topic IDs, v15 broker epochs and v16 leader hints.
+func (n *Node) fetch(c *conn, body []byte) error {
+	req := &c.fetchRequest
+	*req = kmsg.FetchRequest{Topics: req.Topics[:0]}
+	if err := c.decode(req, body); err != nil {
+		return err
+	}
+	if err := c.replies.drain(); err != nil {
+		return err
+	}
+	if idle := n.static.ConnectionsMaxIdle; idle > 0 {
+		// A client that has gone is noticed only when its wait ends.
+		req.MaxWaitMillis = int32(min(int64(req.MaxWaitMillis), idle.Milliseconds()))
+	}
+	fetch := n.replicas.BeginFetch(req, n.unsureOfTopics(c, req), c.now)
+	for !fetch.Poll(c.now) {
+		if !c.awaitChange(fetch) {
+			fetch.Close()
+			return hangUp{c.ctx.Err()}
+		}
+	}
+	if req.Version >= firstFetchWithHints {
+		n.hintFetchLeaders(c, &fetch.Response)
+	}
+	c.replies.out.AddFetchResponse(c.header.CorrelationID, &fetch.Response, fetch.Records)
+	fetch.Close()
+	return c.send()
+}
+
+func (n *Node) unsureOfTopics(c *conn, req *kmsg.FetchRequest) bool {
+	if req.ReplicaState.ID >= 0 {
+		return true // A follower retries any error, so there is no need to ask etcd.
+	}
+	finder := n.findTopics(c.ctx)
+	for i := range req.Topics {
+		topic, highest := &req.Topics[i], int32(0)
+		for j := range topic.Partitions {
+			highest = max(highest, topic.Partitions[j].Partition)
+		}
+		finder.holding(replication.TopicRef{Name: topic.Topic, ID: topic.TopicID, ByID: req.Version >= firstFetchByID}, highest)
+	}
+	return finder.unsure
+}
+
+// awaitChange returns false if the node is stopping.
+func (c *conn) awaitChange(fetch *replication.Fetch) bool {
+	if wait := fetch.Deadline().Sub(c.now); c.fetchTimer == nil {
+		c.fetchTimer = time.NewTimer(wait)
+	} else {
+		c.fetchTimer.Reset(wait)
+	}
+	defer c.fetchTimer.Stop()
+	select {
+	case <-fetch.Changed():
+	case <-c.fetchTimer.C:
+	case <-c.ctx.Done():
+		return false
+	}
+	c.now = time.Now()
+	return true
+}
+
+func (n *Node) hintFetchLeaders(c *conn, resp *kmsg.FetchResponse) {
+	hints := leaderHints{node: n, listener: c.listenerName}
+	for i := range resp.Topics {
+		topic := &resp.Topics[i]
+		for j := range topic.Partitions {
+			if result := &topic.Partitions[j]; result.ErrorCode != 0 {
+				result.CurrentLeader.LeaderID, result.CurrentLeader.LeaderEpoch =
+					hints.leader(replication.TopicRef{ID: topic.TopicID, ByID: true}, result.Partition, result.ErrorCode)
+			}
+		}
+	}
+	for _, b := range hints.brokers {
+		resp.Brokers = append(resp.Brokers, kmsg.FetchResponseBroker{NodeID: b.id, Host: b.host, Port: b.port, Rack: b.rack})
+	}
+}

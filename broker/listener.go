@@ -1,0 +1,122 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/weirmq/weir/cluster/metadata"
+	"github.com/weirmq/weir/config"
+)
+
+const acceptRetryDelay = 100 * time.Millisecond
+
+type listener struct {
+	*net.TCPListener
+	name string
+}
+
+// listen binds every client listener and returns the addresses to advertise.
+func (n *Node) listen(ctx context.Context) ([]metadata.Endpoint, error) {
+	var endpoints []metadata.Endpoint
+	for i, wanted := range n.static.Listeners {
+		socket, err := new(net.ListenConfig).Listen(ctx, "tcp", wanted.Address())
+		if errors.Is(err, syscall.EADDRINUSE) {
+			return nil, fmt.Errorf("%s is already in use: stop the program that holds it, or give listener %s another port in listeners",
+				wanted.Address(), wanted.Name)
+		} else if err != nil {
+			return nil, fmt.Errorf("cannot listen on %s: %w; check listener %s in listeners", wanted.Address(), err, wanted.Name)
+		}
+		n.listeners = append(n.listeners, &listener{TCPListener: socket.(*net.TCPListener), name: wanted.Name})
+		advertised := n.static.AdvertisedListeners[i]
+		if advertised.Port == 0 {
+			advertised.Port = socket.Addr().(*net.TCPAddr).Port
+		}
+		endpoints = append(endpoints, metadata.Endpoint{Listener: advertised.Name, Host: advertised.Host, Port: int32(advertised.Port)})
+	}
+	return endpoints, nil
+}
+
+func (n *Node) accept(ctx context.Context, l *listener) {
+	n.log.Info("serving", zap.String("listener", l.name), zap.Stringer("address", l.Addr()), zap.Int32("node", n.id))
+	for {
+		socket, err := l.AcceptTCP()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			n.log.Warn("cannot accept a connection", zap.String("listener", l.name), zap.Error(err))
+			select {
+			case <-time.After(acceptRetryDelay):
+			case <-ctx.Done():
+			}
+			continue
+		}
+		n.serving.start(func(ctx context.Context) { n.serveSocket(ctx, l, socket) })
+	}
+}
+
+func (n *Node) serveSocket(ctx context.Context, l *listener, socket *net.TCPConn) {
+	defer func() { _ = socket.Close() }() // Every reply has been written or abandoned.
+	peer := socket.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
+	err := n.conns.admit(peer, n.config())
+	if err == nil {
+		defer n.conns.leave(peer)
+		err = n.serveConn(ctx, l, socket, peer)
+	}
+	if _, blameless := errors.AsType[hangUp](err); !blameless && ctx.Err() == nil {
+		n.log.Warn("closing a connection", zap.Stringer("client", socket.RemoteAddr()), zap.Error(err))
+	}
+}
+
+// connSet counts open connections.
+type connSet struct {
+	mu     sync.Mutex
+	total  int
+	byHost map[netip.Addr]int
+}
+
+func (s *connSet) admit(host netip.Addr, limits *config.Broker) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.total >= limits.MaxConnections {
+		return fmt.Errorf("max.connections=%d is reached", limits.MaxConnections)
+	}
+	if s.byHost[host] >= limits.MaxConnectionsPerIP {
+		return fmt.Errorf("max.connections.per.ip=%d is reached", limits.MaxConnectionsPerIP)
+	}
+	if s.byHost == nil {
+		s.byHost = map[netip.Addr]int{}
+	}
+	s.total++
+	s.byHost[host]++
+	return nil
+}
+
+func (s *connSet) leave(host netip.Addr) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.total--
+	if s.byHost[host]--; s.byHost[host] == 0 {
+		delete(s.byHost, host)
+	}
+}
+
+func setSocketBuffers(socket *net.TCPConn, cfg *config.Broker) error {
+	if cfg.SocketSendBufferBytes > 0 {
+		if err := socket.SetWriteBuffer(cfg.SocketSendBufferBytes); err != nil {
+			return err
+		}
+	}
+	if cfg.SocketReceiveBufferBytes > 0 {
+		return socket.SetReadBuffer(cfg.SocketReceiveBufferBytes)
+	}
+	return nil
+}

@@ -1,0 +1,178 @@
+// Package broker assembles a node and serves Kafka's protocol: listeners, connections, the
+// dispatcher, and one handler for each API.
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/weirmq/weir/cluster"
+	"github.com/weirmq/weir/config"
+	"github.com/weirmq/weir/replication"
+	"github.com/weirmq/weir/storage"
+	"github.com/weirmq/weir/storage/vfs"
+)
+
+// Node is one running weir process. A controller-only node has no store, replicas or listeners.
+type Node struct {
+	id     int32
+	static *config.Broker
+	log    *zap.Logger
+	fatal  chan error
+
+	store    *storage.Store
+	cluster  *cluster.Member
+	replicas *replication.Manager
+
+	apis      apiTable
+	listeners []*listener
+	conns     connSet
+	ready     readyConns
+	peers     peerPool
+	// largeFrames is the memory that requests too large for a connection's own buffer share.
+	largeFrames *semaphore.Weighted
+
+	// The node's layers, stopped from the first to the last.
+	serving, coordinating, replicating, storing *workers
+}
+
+// workers are goroutines that stop together.
+type workers struct {
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+func newWorkers() *workers {
+	w := new(workers)
+	w.ctx, w.cancel = context.WithCancel(context.Background())
+	return w
+}
+
+func (w *workers) start(run func(ctx context.Context)) { w.running.Go(func() { run(w.ctx) }) }
+
+func (w *workers) stop() {
+	w.cancel()
+	w.running.Wait()
+}
+
+// Start returns once the node has joined its cluster and is serving. ctx bounds only the start.
+func Start(ctx context.Context, cfg *config.Broker, logger *zap.Logger) (*Node, error) {
+	n := &Node{
+		id: cfg.NodeID, static: cfg, log: logger, fatal: make(chan error, 1), largeFrames: semaphore.NewWeighted(cfg.QueuedMaxRequestBytes),
+		serving: newWorkers(), coordinating: newWorkers(), replicating: newWorkers(), storing: newWorkers(),
+	}
+	if err := n.start(ctx); err != nil {
+		return nil, errors.Join(err, n.stop())
+	}
+	return n, nil
+}
+
+func (n *Node) start(ctx context.Context) (err error) {
+	options := cluster.Options{Config: n.static, Logger: n.log}
+	if n.static.IsBroker {
+		if err := n.openStore(); err != nil {
+			return err
+		}
+		if options.Endpoints, err = n.listen(ctx); err != nil {
+			return err
+		}
+		options.Identity, options.Stamp, options.Local = n.store.Identity(), n.store.Stamp, n.replicas
+	}
+	// Joining applies the first metadata, which starts work that needs the rest of the node.
+	// That work waits in its queues until the workers below start.
+	if n.cluster, err = cluster.Join(ctx, options); err != nil {
+		return err
+	}
+	n.replicating.start(func(ctx context.Context) {
+		select {
+		case cause := <-n.cluster.Fatal():
+			n.die(cause)
+		case <-ctx.Done():
+		}
+	})
+	if !n.static.IsBroker {
+		return nil
+	}
+	n.apis = n.newAPITable()
+	n.replicating.start(func(ctx context.Context) {
+		n.replicas.Run(ctx, replication.Links{Dial: n.dial, AlterISR: n.cluster.Controller().AlterISR})
+	})
+	for _, l := range n.listeners {
+		n.serving.start(func(ctx context.Context) { n.accept(ctx, l) })
+	}
+	return nil
+}
+
+func (n *Node) openStore() (err error) {
+	n.store, err = storage.Open(storage.Options{FS: vfs.OS(), Dirs: n.static.LogDirs, Config: n.static, Logger: n.log, Now: time.Now})
+	if err != nil {
+		return err
+	}
+	n.replicas = replication.NewManager(replication.Options{
+		Config: n.static, Store: n.store, Logger: n.log, Now: time.Now, Random: rand.Int32, AfterAcks: n.ready.flush,
+		StorageFailed: n.checkDirectories,
+	})
+	n.storing.start(n.store.Run)
+	return nil
+}
+
+// config returns the node's settings, dynamic ones included.
+func (n *Node) config() *config.Broker { return n.replicas.Config() }
+
+// Fatal delivers the error that leaves the node unable to go on. The caller then calls Close.
+func (n *Node) Fatal() <-chan error { return n.fatal }
+
+func (n *Node) die(cause error) {
+	select {
+	case n.fatal <- cause:
+	default:
+	}
+}
+
+// checkDirectories stops a node that has lost its metadata's disk, or every disk.
+func (n *Node) checkDirectories() {
+	dirs, failed := n.store.Dirs(), 0
+	for _, dir := range dirs {
+		if dir.Err == nil {
+			continue
+		}
+		if failed++; failed == len(dirs) || dir.Path == n.static.MetadataLogDir && n.static.IsController {
+			n.die(fmt.Errorf("the node cannot run without log directory %s: %w", dir.Path, dir.Err))
+		}
+	}
+}
+
+// Close hands the node's leaderships to others, for as long as ctx allows, and stops it.
+func (n *Node) Close(ctx context.Context) error {
+	if err := n.cluster.Drain(ctx); err != nil {
+		n.log.Warn("stopping without handing over leaderships", zap.Error(err))
+	}
+	return n.stop()
+}
+
+func (n *Node) stop() error {
+	var errs []error
+	for _, l := range n.listeners {
+		errs = append(errs, l.Close())
+	}
+	n.serving.stop()
+	n.coordinating.stop()
+	n.replicating.stop()
+	n.peers.close()
+	if n.cluster != nil {
+		errs = append(errs, n.cluster.Close())
+	}
+	n.storing.stop()
+	if n.store != nil {
+		errs = append(errs, n.store.Close())
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,162 @@
+package broker
+
+import (
+	"errors"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/weirmq/weir/protocol"
+)
+
+// maxUnansweredPartitions bounds what one connection may have in flight. Beyond it the node stops reading.
+const maxUnansweredPartitions = 16 << 10
+
+var errAborted = errors.New("the connection was given up")
+
+// replyQueue sends a connection's Produce replies in the order of their requests. Whoever
+// completes a reply writes it, together with all that are ready behind it.
+type replyQueue struct {
+	socket *net.TCPConn
+	raw    syscall.RawConn
+	ready  *readyConns
+	listed atomic.Bool // in ready
+
+	mu         sync.Mutex
+	progressed sync.Cond
+	waiting    []*produceReply
+	partitions int // in waiting
+	// out belongs to the writer while writing is set, and to the connection's goroutine once drained.
+	out     protocol.Output
+	writing bool
+	err     error
+}
+
+func (q *replyQueue) init(socket *net.TCPConn, raw syscall.RawConn, ready *readyConns) {
+	q.socket, q.raw, q.ready, q.progressed.L = socket, raw, ready, &q.mu
+}
+
+// add queues a reply, first waiting for room.
+func (q *replyQueue) add(reply *produceReply) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for q.partitions > maxUnansweredPartitions && q.err == nil {
+		q.progressed.Wait()
+	}
+	if q.err != nil {
+		return hangUp{q.err}
+	}
+	q.waiting = append(q.waiting, reply)
+	q.partitions += reply.weight()
+	return nil
+}
+
+// drain waits until every reply has been sent.
+func (q *replyQueue) drain() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for (len(q.waiting) > 0 || q.writing) && q.err == nil {
+		q.progressed.Wait()
+	}
+	if q.err != nil {
+		return hangUp{q.err}
+	}
+	return nil
+}
+
+// flush sends the replies that are ready. It never waits for the client.
+func (q *replyQueue) flush() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.writing || q.err != nil {
+		return
+	}
+	count := 0
+	for _, reply := range q.waiting {
+		if reply.unfinished.Load() > 0 {
+			break
+		}
+		q.partitions -= reply.weight()
+		reply.encode(&q.out)
+		count++
+	}
+	if count == 0 {
+		return
+	}
+	q.waiting = slices.Delete(q.waiting, 0, count)
+	if done, err := q.out.TryWrite(q.raw); err != nil {
+		q.fail(err)
+	} else if !done {
+		q.writing = true
+		go q.writeRest()
+	}
+	q.progressed.Broadcast()
+}
+
+func (q *replyQueue) writeRest() {
+	err := q.out.Write(q.socket)
+	q.mu.Lock()
+	if q.writing = false; err != nil {
+		q.fail(err)
+	}
+	q.progressed.Broadcast()
+	q.mu.Unlock()
+	q.flush()
+}
+
+// fail wakes whatever waits on the socket. Shutting it down fails only if it is closed already.
+func (q *replyQueue) fail(err error) {
+	if q.err == nil {
+		q.err = err
+		_, _ = q.socket.CloseRead(), q.socket.CloseWrite()
+		q.progressed.Broadcast()
+	}
+}
+
+func (q *replyQueue) abort() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.fail(errAborted)
+}
+
+func (q *replyQueue) close() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.fail(errAborted)
+	for q.writing {
+		q.progressed.Wait()
+	}
+	q.out.Discard()
+}
+
+// readyConns lists the connections with a reply to send. They are flushed after a whole group
+// commit has been acknowledged, so each costs one write.
+type readyConns struct {
+	mu            sync.Mutex
+	queues, spare []*replyQueue
+}
+
+func (r *readyConns) add(q *replyQueue) {
+	if !q.listed.Swap(true) {
+		r.mu.Lock()
+		r.queues = append(r.queues, q)
+		r.mu.Unlock()
+	}
+}
+
+func (r *readyConns) flush() {
+	r.mu.Lock()
+	queues := r.queues
+	r.queues, r.spare = r.spare, nil
+	r.mu.Unlock()
+	for _, q := range queues {
+		q.listed.Store(false)
+		q.flush()
+	}
+	clear(queues)
+	r.mu.Lock()
+	r.spare = queues[:0]
+	r.mu.Unlock()
+}
