@@ -17,7 +17,6 @@ import (
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/replication"
 	"github.com/weirmq/weir/storage"
-	"github.com/weirmq/weir/storage/vfs"
 )
 
 // Node is one running weir process. A controller-only node has no store, replicas or listeners.
@@ -112,7 +111,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 }
 
 func (n *Node) openStore() (err error) {
-	n.store, err = storage.Open(storage.Options{FS: vfs.OS(), Dirs: n.static.LogDirs, Config: n.static, Logger: n.log, Now: time.Now})
+	n.store, err = storage.Open(storage.Options{Config: n.static, Logger: n.log})
 	if err != nil {
 		return err
 	}
