@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -28,6 +29,7 @@ const (
 	electionTicks = 15
 	// loneElectionTimeout only sets how often a member without peers wakes up.
 	loneElectionTimeout = 15 * time.Second
+	handoverTimeout     = 500 * time.Millisecond
 	// noAddress stands for the address of a member that does not listen. Nothing dials it.
 	noAddress = "127.0.0.1:0"
 
@@ -136,14 +138,13 @@ func (s *Server) electSoleVoter() {
 	id := uint64(s.etcd.MemberID())
 	campaign := &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &id, To: &id}
 	for s.etcd.Lead() == 0 {
-		members := s.Members()
-		if len(members) > 0 {
-			if voters := Voters(members); len(voters) != 1 || voters[0].ID != id {
-				return
-			}
-			if s.etcd.Process(context.Background(), campaign) != nil {
-				return // the member is stopping
-			}
+		voters := Voters(s.Members())
+		hasPeers := slices.ContainsFunc(voters, func(m Member) bool { return m.ID != id })
+		if hasPeers && s.address != "" { // one that does not listen may be about to forget its peers
+			return
+		}
+		if len(voters) > 0 && !hasPeers && s.etcd.Process(context.Background(), campaign) != nil {
+			return // the member is stopping
 		}
 		select {
 		case <-s.etcd.StoppingNotify():
@@ -161,7 +162,10 @@ func (s *Server) Stopped() <-chan struct{} { return s.etcd.StopNotify() }
 
 // Close hands raft leadership to another member, if this one has it, and stops.
 func (s *Server) Close() error {
+	// etcd would wait many seconds for a successor that is itself stopping.
+	giveUp := time.AfterFunc(handoverTimeout, s.etcd.HardStop)
 	s.etcd.Stop()
+	giveUp.Stop()
 	if s.address == "" {
 		return nil
 	}

@@ -26,6 +26,7 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	root.AddCommand(
+		newClusterCommand(),
 		newVersionCommand(),
 	)
 	return root

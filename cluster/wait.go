@@ -1,0 +1,53 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+const (
+	firstPause = 10 * time.Millisecond
+	maxPause   = 200 * time.Millisecond
+	// patience is how long a wait lasts before it is worth a log line; reminders follow at reminderInterval.
+	patience         = time.Second
+	reminderInterval = 10 * time.Second
+)
+
+// permanentError marks a failure that waiting will not cure.
+type permanentError struct{ error }
+
+func (e permanentError) Unwrap() error { return e.error }
+
+// persist repeats attempt until it succeeds, fails permanently or ctx ends, and logs what holds it up.
+func persist(ctx context.Context, log *zap.Logger, waitingFor string, attempt func() error) error {
+	nextReport := time.Now().Add(patience)
+	for pause := firstPause; ; pause = min(2*pause, maxPause) {
+		err := attempt()
+		if permanent, ok := errors.AsType[permanentError](err); ok {
+			return permanent.error
+		}
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() == nil && time.Now().After(nextReport) {
+			log.Warn("waiting for "+waitingFor, zap.String("reason", err.Error()))
+			nextReport = time.Now().Add(reminderInterval)
+		}
+		if !sleep(ctx, pause) {
+			return errors.Join(context.Cause(ctx), err)
+		}
+	}
+}
+
+// sleep reports false if ctx ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
