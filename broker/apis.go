@@ -29,6 +29,8 @@ type apiTable []*api
 func (n *Node) newAPITable() apiTable {
 	rows := slices.Concat(
 		n.coreAPIs(),
+		n.topicAPIs(),
+		n.configAPIs(),
 	)
 	table := make(apiTable, kmsg.MaxKey+1)
 	for i := range rows {

@@ -27,6 +27,7 @@ func newRootCommand() *cobra.Command {
 	})
 	root.AddCommand(
 		newClusterCommand(),
+		newServerCommand(),
 		newVersionCommand(),
 	)
 	return root

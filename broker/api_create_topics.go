@@ -1,0 +1,89 @@
+package broker
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.uber.org/zap"
+
+	"github.com/weirmq/weir/cluster/controller"
+	"github.com/weirmq/weir/config"
+	"github.com/weirmq/weir/protocol"
+)
+
+// createTopics: v4 allows -1 for the counts, v5 reports the counts and settings, v7 the ID.
+func (n *Node) createTopics(c *call, req *kmsg.CreateTopicsRequest) kmsg.Response {
+	resp := req.ResponseKind().(*kmsg.CreateTopicsResponse)
+	refuse := func(name string, err error) {
+		entry := kmsg.NewCreateTopicsResponseTopic()
+		entry.Topic, entry.ErrorCode, entry.ErrorMessage = name, protocol.CodeOf(err), protocol.MessageOf(err)
+		entry.Configs = []kmsg.CreateTopicsResponseTopicConfig{}
+		resp.Topics = append(resp.Topics, entry)
+	}
+	var wanted []controller.NewTopic
+	for topic, repeated := range distinct(req.Topics, func(t *kmsg.CreateTopicsRequestTopic) string { return t.Topic }) {
+		if repeated {
+			refuse(topic.Topic, protocol.Errorf(kerr.InvalidRequest, "the request names this topic more than once"))
+		} else if parsed, err := newTopic(topic); err != nil {
+			refuse(topic.Topic, err)
+		} else {
+			wanted = append(wanted, parsed)
+		}
+	}
+	if len(wanted) == 0 {
+		return resp
+	}
+	ctx, cancel := n.adminContext(c, req.TimeoutMillis)
+	defer cancel()
+	results, err := n.cluster.Controller().CreateTopics(ctx, wanted, req.ValidateOnly)
+	for i, topic := range wanted {
+		switch {
+		case err != nil:
+			refuse(topic.Name, err)
+		case results[i].Err != nil:
+			refuse(topic.Name, results[i].Err)
+		default:
+			resp.Topics = append(resp.Topics, n.createdTopic(topic.Name, results[i], req.Version))
+			if !req.ValidateOnly {
+				n.logInert(config.ScopeTopic, topic.Name, topic.Configs)
+			}
+		}
+	}
+	return resp
+}
+
+func newTopic(topic *kmsg.CreateTopicsRequestTopic) (controller.NewTopic, error) {
+	parsed := controller.NewTopic{
+		Name: topic.Topic, Partitions: topic.NumPartitions, ReplicationFactor: topic.ReplicationFactor, Configs: map[string]string{},
+	}
+	for _, setting := range topic.Configs {
+		if setting.Value == nil {
+			return parsed, protocol.Errorf(kerr.InvalidConfig, "%.200q has a null value", setting.Name)
+		}
+		parsed.Configs[setting.Name] = *setting.Value
+	}
+	for _, assignment := range topic.ReplicaAssignment {
+		parsed.Assignments = append(parsed.Assignments, controller.Assignment{Index: assignment.Partition, Replicas: assignment.Replicas})
+	}
+	return parsed, nil
+}
+
+func (n *Node) createdTopic(name string, created controller.CreatedTopic, version int16) kmsg.CreateTopicsResponseTopic {
+	entry := kmsg.NewCreateTopicsResponseTopic()
+	entry.Topic, entry.TopicID, entry.NumPartitions, entry.ReplicationFactor = name, created.ID, created.Partitions, created.ReplicationFactor
+	if version < 5 {
+		return entry
+	}
+	for _, setting := range n.config().DescribeTopic(created.Configs, int(created.ReplicationFactor), nil) {
+		entry.Configs = append(entry.Configs, kmsg.CreateTopicsResponseTopicConfig{
+			Name: setting.Name, Value: setting.Value, ReadOnly: setting.ReadOnly, Source: int8(setting.Source), IsSensitive: setting.Sensitive,
+		})
+	}
+	return entry
+}
+
+// logInert names the settings that a client has just set and that do nothing.
+func (n *Node) logInert(scope config.Scope, resource string, settings map[string]string) {
+	if names := config.Inert(scope, settings); len(names) > 0 {
+		n.log.Info(config.InertMessage, zap.String(scope.String(), resource), zap.Strings("settings", names))
+	}
+}
