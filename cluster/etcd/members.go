@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/client/pkg/v3/types"
@@ -40,7 +41,11 @@ func Voters(members []Member) []Member {
 	return slices.DeleteFunc(slices.Clone(members), func(m Member) bool { return m.Learner })
 }
 
-const memberNamePrefix = "node-"
+const (
+	memberNamePrefix = "node-"
+	// seatTimeout is short because raft drops a promotion that meets another node's, without a word.
+	seatTimeout = 300 * time.Millisecond
+)
 
 func memberName(node int32) string { return memberNamePrefix + strconv.Itoa(int(node)) }
 
@@ -132,6 +137,8 @@ func (s *Server) TakeSeat(ctx context.Context) error {
 	if stored == nil {
 		return membership.ErrIDNotFound
 	}
+	ctx, cancel := context.WithTimeout(ctx, seatTimeout)
+	defer cancel()
 	self := fromEtcd(stored)
 	if s.address != "" && self.Address != s.address {
 		self.Address = s.address

@@ -92,10 +92,17 @@ func (s *Store) Get(ctx context.Context, prefix string) ([]metadata.KeyValue, in
 // LastWrite returns the revision of the latest transaction, by a linearizable read.
 func (s *Store) LastWrite(ctx context.Context) (int64, error) {
 	response, err := s.read(ctx, clockKey)
-	if err != nil || len(response.Kvs) == 0 {
+	if err != nil {
 		return 0, err
 	}
-	return response.Kvs[0].ModRevision, nil
+	return revisionOf(response.Kvs), nil
+}
+
+func revisionOf(clock []*mvccpb.KeyValue) int64 {
+	if len(clock) == 0 {
+		return 0
+	}
+	return clock[0].ModRevision
 }
 
 // read retries through elections, which cannot harm a read.
@@ -144,11 +151,14 @@ func (s *Store) Commit(ctx context.Context, txn metadata.Txn) (int64, error) {
 			ops = append(ops, clientv3.OpDelete(key))
 		}
 	}
-	ops = append(ops, clientv3.OpPut(s.prefix+clockKey, ""))
+	clock := clientv3.OpPut(s.prefix+clockKey, "")
+	if len(ops) == 0 { // checking guards alone is a read, which costs no sync
+		clock = clientv3.OpGet(s.prefix + clockKey)
+	}
 
 	var response *clientv3.TxnResponse
 	err := s.router.call(ctx, func(ctx context.Context, client *clientv3.Client) (err error) {
-		response, err = client.Txn(ctx).If(guards...).Then(ops...).Commit()
+		response, err = client.Txn(ctx).If(guards...).Then(append(ops, clock)...).Commit()
 		return err
 	})
 	switch {
@@ -158,6 +168,8 @@ func (s *Store) Commit(ctx context.Context, txn metadata.Txn) (int64, error) {
 		return 0, fmt.Errorf("writing to etcd: %w", err)
 	case !response.Succeeded:
 		return 0, metadata.ErrConflict
+	case len(ops) == 0:
+		return revisionOf(response.Responses[0].GetResponseRange().GetKvs()), nil
 	}
 	select {
 	case s.written <- response.Header.Revision:

@@ -82,6 +82,10 @@ func TestGuards(t *testing.T) {
 			if _, err := store.Commit(t.Context(), put("other", "", guard)); !errors.Is(err, want) {
 				t.Errorf("%+v: got %v, want %v", guard, err, want)
 			}
+			last := must(store.LastWrite(t.Context()))
+			if at, err := store.Commit(t.Context(), metadata.Txn{Guards: []metadata.Guard{guard}}); !errors.Is(err, want) || err == nil && at != last {
+				t.Errorf("%+v alone: got %d, %v, want %d, %v", guard, at, err, last, want)
+			}
 		}
 	})
 }
