@@ -22,10 +22,11 @@ const (
 // commonSettings go to every broker. They shorten the waits before background work, so that a run
 // of seconds sees it, and change no data path.
 var commonSettings = harness.Props{
-	"log.segment.delete.delay.ms":     "100",
-	"log.retention.check.interval.ms": "500",
-	"log.cleaner.backoff.ms":          "50",
-	"log.initial.task.delay.ms":       "0",
+	"log.segment.delete.delay.ms":           "100",
+	"log.retention.check.interval.ms":       "500",
+	"log.cleaner.backoff.ms":                "50",
+	"log.initial.task.delay.ms":             "0",
+	"group.consumer.assignment.interval.ms": "0",
 }
 
 // tunedSettings fit Kafka's threads to the cores and let the kernel size its socket buffers.

@@ -31,10 +31,20 @@ var scenarios = []scenario{
 	{name: "throughput1", title: "Throughput, 1 node", run: func(b *bench) error { return b.throughput(1, b.modes1) }},
 	{name: "latency1", title: "Latency, 1 node", run: func(b *bench) error { return b.latency(1, 2000, b.modes1, bothSync) }},
 	{name: "strain", title: "Variations of bulk, 1 node", run: (*bench).strain},
+	{name: "tools", title: "Kafka's own perf-test tools, 1 node", run: (*bench).tools},
+	{name: "transactions", title: "Transactions, 1 node", run: (*bench).transactions},
+	{name: "commits", title: "Offset commits, 1 node", run: (*bench).commits},
+	{name: "groups", title: "Groups settling, 1 node", run: (*bench).groups},
+	{name: "compaction", title: "Compaction, 1 node", run: (*bench).compaction},
 	{name: "partitions", title: "Many partitions", run: (*bench).partitions},
+	{name: "coordinator-load", title: "Coordinator load", run: (*bench).coordinatorLoad},
 	{name: "inventory", title: "Idle partitions", run: (*bench).inventory},
 	{name: "throughput3", title: "Throughput, 3 nodes", run: func(b *bench) error { return b.throughput(3, b.modes3) }},
 	{name: "latency3", title: "Latency, 3 nodes", run: func(b *bench) error { return b.latency(3, 1000, b.modes3, asShipped) }},
+	{name: "soak", title: "Soak, 3 nodes", run: (*bench).soak, onRequest: true},
+	{name: "freeze", title: "A node freezes", run: (*bench).freeze},
+	{name: "kill", title: "A node is killed", run: (*bench).kill},
+	{name: "rolling", title: "Rolling restart", run: (*bench).rollingRestart},
 }
 
 func main() {

@@ -22,6 +22,7 @@ type options struct {
 	soakTime           time.Duration
 	partitionCount     int
 	inventoryCount     int
+	offsetCount        int
 	coalesce           bool
 	spareController    bool
 	dir                string
@@ -51,6 +52,7 @@ func (o *options) parse(args []string) error {
 	flags.DurationVar(&o.soakTime, "soak", 10*time.Minute, "length of the soak")
 	flags.IntVar(&o.partitionCount, "partitions", 5000, "partitions in the partitions scenario")
 	flags.IntVar(&o.inventoryCount, "inventory", 100_000, "partitions in the inventory scenario")
+	flags.IntVar(&o.offsetCount, "offsets", 1_000_000, "offsets in the coordinator-load scenario")
 	flags.BoolVar(&o.coalesce, "coalesce", true, "send requests that fall due together in one write")
 	flags.BoolVar(&o.spareController, "spare-controller", false, "kill and freeze a node that is not the controller")
 	flags.StringVar(&o.dir, "dir", "", "folder for the brokers' data (default: the temporary folder)")

@@ -111,7 +111,8 @@ func (b *bench) strain() error {
 	return nil
 }
 
-// drainBacklog lets bulk run with no consumer, then counts what one reads while bulk runs on.
+// drainBacklog lets bulk run with no consumer, then counts what one reads while bulk runs on. The
+// count is short, so that it ends before the backlog does.
 func (b *bench) drainBacklog(on side) (got sample, err error) {
 	t, err := on.createTopic(bulk.partitions, nil)
 	if err != nil {
@@ -121,7 +122,7 @@ func (b *bench) drainBacklog(on side) (got sample, err error) {
 		if err := l.produce(b.duration); err != nil {
 			return err
 		}
-		elapsed, err := timed(func() error { return errors.Join(l.follow(false), l.produce(b.duration/2)) })
+		elapsed, err := timed(func() error { return errors.Join(l.follow(false), l.produce(b.duration/4)) })
 		if err != nil {
 			return err
 		}
