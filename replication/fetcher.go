@@ -27,7 +27,6 @@ type Fetcher struct {
 	wake    signal
 	// unsynced counts the logs whose sync the next request waits for.
 	unsynced atomic.Int32
-	flushed  func(error)
 
 	mu      sync.Mutex
 	changes []followingChange
@@ -51,14 +50,7 @@ type followingChange struct {
 }
 
 func newFetcher(m *Manager, leader int32) *Fetcher {
-	f := &Fetcher{Leader: leader, manager: m, wake: newSignal(), partitions: map[protocol.PartitionID]*following{}}
-	// A failed sync closes its replica, and never raises Synced, so the error needs no handling here.
-	f.flushed = func(error) {
-		if f.unsynced.Add(-1) == 0 {
-			f.wake.raise()
-		}
-	}
-	return f
+	return &Fetcher{Leader: leader, manager: m, wake: newSignal(), partitions: map[protocol.PartitionID]*following{}}
 }
 
 // Changed is signalled when NextRequest may have something to send.
@@ -165,14 +157,17 @@ func (f *Fetcher) awaitSync() bool {
 	}
 	ready := true
 	for _, follow := range f.dirty {
-		log := follow.partition.log
-		if offsets := log.Offsets(); offsets.Synced < offsets.End {
-			ready = false
-			f.unsynced.Add(1)
-			log.Flush(f.flushed)
-		}
+		ready = follow.syncedOrAwait() && ready
 	}
 	return ready
+}
+
+// synced ends one of the waits that unsynced counts. A failed sync closes its replica and never
+// raises Synced, so the error needs no handling here.
+func (f *Fetcher) synced(error) {
+	if f.unsynced.Add(-1) == 0 {
+		f.wake.raise()
+	}
 }
 
 var blankPosition = kmsg.NewFetchRequestTopicPartition()
@@ -247,9 +242,14 @@ func (f *Fetcher) handlePartition(follow *following, reply *kmsg.FetchResponseTo
 		return
 	}
 	follow.failures = 0
+	after := log.Offsets()
+	if after.Start != before.Start {
+		f.unsynced.Add(1) // The leader's DeleteRecords relies on the start that is reported.
+		log.Flush(f.synced)
+	}
 	if now.Before(resumeAt) {
 		f.pause(follow, resumeAt)
-	} else if after := log.Offsets(); after.End != before.End || after.Start != before.Start || reply.DivergingEpoch.EndOffset >= 0 {
+	} else if after.End != before.End || after.Start != before.Start || reply.DivergingEpoch.EndOffset >= 0 {
 		f.markDirty(follow)
 	}
 }

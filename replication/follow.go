@@ -18,8 +18,10 @@ type following struct {
 	partition *Partition
 	fetcher   *Fetcher
 	epoch     int32
-	// leaderHighWatermark comes only from replies that found no divergence. Guarded by the partition's lock.
-	leaderHighWatermark int64
+
+	// Guarded by the partition's lock.
+	leaderHighWatermark int64 // only from replies that found no divergence
+	awaited             bool  // the fetcher waits for the log's sync
 
 	// Owned by the fetcher.
 	inSession bool
@@ -32,6 +34,25 @@ func (m *Manager) follow(p *Partition, state *metadata.Partition) *following {
 	f := &following{partition: p, fetcher: m.fetcherFor(state.Leader, p.id), epoch: state.LeaderEpoch}
 	f.fetcher.changed(f, false)
 	return f
+}
+
+// syncedOrAwait reports whether the whole log is synced. If not, the fetcher is told when it is.
+func (f *following) syncedOrAwait() bool {
+	p := f.partition
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if offsets := p.log.Offsets(); p.following == f && offsets.Synced < offsets.End {
+		f.awaited = true
+		f.fetcher.unsynced.Add(1)
+	}
+	return !f.awaited
+}
+
+func (f *following) endAwait() {
+	if f.awaited {
+		f.awaited = false
+		f.fetcher.synced(nil)
+	}
 }
 
 // accept applies a leader's reply to the log, unless the replica's role has changed since it

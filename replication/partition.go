@@ -154,6 +154,7 @@ func (p *Partition) leaveRole(fx *effects) {
 	}
 	if p.following != nil {
 		p.following.fetcher.changed(p.following, true)
+		p.following.endAwait()
 	}
 	p.leading, p.following = nil, nil
 	p.markWatchers(everyone, fx)
@@ -176,7 +177,11 @@ func (p *Partition) synced(fx *effects) {
 	case p.leading != nil:
 		p.advance(fx)
 	case p.following != nil:
-		p.raiseHighWatermark(min(p.following.leaderHighWatermark, p.log.Offsets().Synced), fx)
+		offsets := p.log.Offsets()
+		p.raiseHighWatermark(min(p.following.leaderHighWatermark, offsets.Synced), fx)
+		if offsets.Synced >= offsets.End {
+			p.following.endAwait()
+		}
 	}
 }
 

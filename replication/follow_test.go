@@ -1,0 +1,127 @@
+package replication
+
+import (
+	"testing"
+	"time"
+
+	"github.com/weirmq/weir/cluster/metadata"
+)
+
+func TestReturningFollowerKeepsWhatItsWatermarkHadNotReached(t *testing.T) {
+	r := newRig(t, 1, nil)
+	write := r.produce("a", true)
+	r.pull(2, 3)
+	r.sync(1, 2, 3)
+	r.pull(2, 3)
+	r.expect(write, nil)
+	r.crash(2) // It never heard that "a" was committed.
+	r.elect(2)
+	r.settle(1, 3)
+	r.expectLog("a", 1, 2, 3)
+}
+
+func TestReplicasAgreeAfterBackToBackElections(t *testing.T) {
+	r := newRig(t, 1, nil)
+	r.produce("a", true)
+	r.settle(2, 3)
+	for _, term := range []struct {
+		leader int32
+		values string
+	}{{1, "bc"}, {2, "d"}, {3, ""}, {1, "ef"}, {2, "g"}} {
+		r.elect(term.leader)
+		for _, value := range term.values {
+			r.produce(string(value), false)
+		}
+		r.sync(term.leader)
+	}
+	r.settle(1, 3)
+	r.expectLog("adg", 1, 2, 3)
+	r.expectWatermark(2, 3)
+}
+
+func TestFollowersDropWhatACrashedLeaderLost(t *testing.T) {
+	r := newRig(t, 1, nil)
+	r.produce("a", true)
+	r.settle(2, 3)
+	r.produce("b", true)
+	r.pull(2, 3)
+	r.sync(2, 3)
+	r.crash(1)
+	r.elect(1)
+	r.produce("c", true)
+	r.settle(2, 3)
+	r.expectLog("ac", 1, 2, 3)
+}
+
+func TestFollowerBehindTheLeadersStartBeginsThere(t *testing.T) {
+	r := newRig(t, 1, nil)
+	r.produce("a", true)
+	r.settle(2, 3)
+	r.setISR(1, 2)
+	r.produce("b", true)
+	r.produce("c", true)
+	r.settle(2)
+	_, err := r.replica(1).DeleteRecords(2, &result{}, time.Time{})
+	r.must(err)
+	r.settle(2, 3)
+	r.expectLog("c", 1, 2, 3)
+}
+
+func TestThrottledFollowerPausesUntilItsDebtIsPaid(t *testing.T) {
+	for _, side := range []string{"leader", "follower"} {
+		r := newRig(t, 1, map[string]string{"replica.fetch.max.bytes": "1"})
+		r.setISR(1, 2)
+		draft := r.image.Edit()
+		topic := *r.image.Topic("t")
+		topic.Configs = map[string]string{side + ".replication.throttled.replicas": "*"}
+		draft.SetTopic(topic)
+		draft.SetBrokerConfigs(metadata.None, map[string]string{side + ".replication.throttled.rate": "10"})
+		r.publish(draft)
+		r.produce("a", true)
+		r.produce("b", true)
+		r.settle(2)
+		r.expectLog("ab", 2) // A member of the ISR is never throttled.
+		r.settle(3)
+		r.expectLog("a", 3)
+		r.now = r.now.Add(10 * time.Second)
+		r.settle(3)
+		r.expectLog("ab", 3)
+	}
+}
+
+func TestLogsAreErasedOnlyWhenTheMetadataAccountsForThem(t *testing.T) {
+	for name, c := range map[string]struct {
+		edit func(*rig) *metadata.Draft
+		kept []string
+	}{
+		"deleted": {func(r *rig) *metadata.Draft { d := r.image.Edit(); d.DeleteTopic(testTopic); return d }, nil},
+		"unknown": {func(r *rig) *metadata.Draft {
+			d := metadata.Empty().Edit()
+			d.Brokers = r.image.Brokers
+			return d
+		}, []string{"-stray"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, 1, nil)
+			r.produce("a", true)
+			r.settle(2, 3)
+			r.must(r.nodes[3].store.Checkpoint())
+			r.boot(3, r.nodes[3].disk.PowerCut()) // Node 3 learns of it at start-up, node 2 while running.
+			r.publish(c.edit(r))
+			for _, id := range []int32{2, 3} {
+				r.must(r.nodes[id].store.Checkpoint())
+				names, err := r.nodes[id].disk.List("/data")
+				r.must(err)
+				var kept []string
+				for _, name := range names {
+					if name[:2] == "t-" {
+						kept = append(kept, name[max(len(name)-6, 0):])
+					}
+				}
+				if len(kept) != len(c.kept) || len(kept) == 1 && kept[0] != c.kept[0] {
+					t.Errorf("node %d has %v", id, names)
+				}
+			}
+		})
+	}
+}
