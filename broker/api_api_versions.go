@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirmq/weir/coordinator/txn"
 )
 
 var softwareLabel = regexp.MustCompile(`^[a-zA-Z0-9](?:[a-zA-Z0-9\-.]*[a-zA-Z0-9])?$`)
@@ -18,6 +20,7 @@ type feature struct {
 var features = []feature{
 	{name: "eligible.leader.replicas.version", level: 1},
 	{name: "metadata.version", min: 7, level: 33},
+	{name: "transaction.version", level: txn.Version},
 }
 
 // apiVersions: v3 names the client's software and adds features, v5 checks that the client reached

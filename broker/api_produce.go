@@ -60,6 +60,9 @@ func (n *Node) produce(c *conn, body []byte) error {
 	reply := produceReplies.Get().(*produceReply)
 	reply.begin(c, req)
 	n.validateWrites(c, req, reply)
+	if req.TransactionID != nil {
+		n.verifyWrites(c.ctx, req, reply.writes)
+	}
 	if req.Acks == 0 {
 		reply.append(req, c.now)
 		return reply.dismiss()

@@ -29,6 +29,7 @@ type apiTable []*api
 func (n *Node) newAPITable() apiTable {
 	rows := slices.Concat(
 		n.coreAPIs(),
+		n.txnAPIs(),
 		n.quorumAPIs(),
 		n.topicAPIs(),
 		n.configAPIs(),

@@ -15,6 +15,7 @@ import (
 
 	"github.com/weirmq/weir/cluster"
 	"github.com/weirmq/weir/config"
+	"github.com/weirmq/weir/coordinator/txn"
 	"github.com/weirmq/weir/replication"
 	"github.com/weirmq/weir/storage"
 )
@@ -29,6 +30,7 @@ type Node struct {
 	store    *storage.Store
 	cluster  *cluster.Member
 	replicas *replication.Manager
+	txns     *txn.Coordinator
 
 	apis      apiTable
 	listeners []*listener
@@ -84,6 +86,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 			return err
 		}
 		options.Identity, options.Stamp, options.Local = n.store.Identity(), n.store.Stamp, n.replicas
+		n.txns = n.newTxnCoordinator()
 	}
 	// Joining applies the first metadata, which starts work that needs the rest of the node.
 	// That work waits in its queues until the workers below start.
@@ -104,6 +107,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 	n.replicating.start(func(ctx context.Context) {
 		n.replicas.Run(ctx, replication.Links{Dial: n.dial, AlterISR: n.cluster.Controller().AlterISR})
 	})
+	n.coordinating.start(n.txns.Run)
 	for _, l := range n.listeners {
 		n.serving.start(func(ctx context.Context) { n.accept(ctx, l) })
 	}

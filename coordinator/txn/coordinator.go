@@ -13,6 +13,7 @@ import (
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/coordinator"
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/replication"
 )
 
 // Options configures a Coordinator.
@@ -46,6 +47,9 @@ func New(options Options) *Coordinator {
 	c.world = world{config: options.Config, takeID: c.ids.take, deliver: c.courier.Deliver, submit: c.runtime.Submit}
 	return c
 }
+
+// Observer returns what must watch the partitions of the transaction log.
+func (c *Coordinator) Observer() replication.Observer { return c.runtime.Observer() }
 
 // Run works until ctx ends.
 func (c *Coordinator) Run(ctx context.Context) {
