@@ -31,6 +31,7 @@ func (n *Node) newAPITable() apiTable {
 		n.coreAPIs(),
 		n.txnAPIs(),
 		n.quorumAPIs(),
+		n.partitionAPIs(),
 		n.topicAPIs(),
 		n.configAPIs(),
 	)

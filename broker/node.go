@@ -37,6 +37,7 @@ type Node struct {
 	conns     connSet
 	ready     readyConns
 	peers     peerPool
+	dirMoves  dirMoves
 	// largeFrames is the memory that requests too large for a connection's own buffer share.
 	largeFrames *semaphore.Weighted
 
