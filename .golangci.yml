@@ -2,6 +2,9 @@ version: "2"
 
 run:
   timeout: 10m
+  build-tags:
+    - compose
+    - lint
 
 linters:
   default: standard

@@ -9,7 +9,7 @@ SUITES ?= ./...
 RUN ?= .
 COMPAT = cd compat-tests && COMPAT_WEIR="$(CURDIR)/bin/weir" COMPAT_BROKER="$(BROKER)" COMPAT_BOOTSTRAP="$(BOOTSTRAP)"
 
-.PHONY: build test lint compat compat-full bench
+.PHONY: build test lint compat compat-full compose-test bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/weir ./cmd/weir
@@ -20,12 +20,16 @@ test:
 lint:
 	CGO_ENABLED=0 $(GOLANGCI_LINT) run ./...
 	cd compat-tests && CGO_ENABLED=0 $(GOLANGCI_LINT) run ./...
+	cd compat-tests && go test -count=1 -tags lint ./programs
 
 compat: build
-	$(COMPAT) go test -count=1 -timeout 20m -run '$(RUN)' $(SUITES)
+	$(COMPAT) go run ./report -timeout 20m -run '$(RUN)' $(SUITES)
 
 compat-full: build
-	$(COMPAT) COMPAT_FULL=1 go test -count=1 -timeout 90m -run '$(RUN)' $(SUITES)
+	$(COMPAT) COMPAT_FULL=1 go run ./report -timeout 90m -run '$(RUN)' $(SUITES)
+
+compose-test:
+	cd compat-tests && go test -tags compose -count=1 -timeout 30m -v -run '$(RUN)' ./compose
 
 bench: build
 	$(COMPAT) go run ./bench $(BENCH)

@@ -25,8 +25,8 @@ const (
 // Target is the broker under test, from COMPAT_BROKER.
 func Target() Broker { return Broker(cmp.Or(os.Getenv("COMPAT_BROKER"), string(Weir))) }
 
-// externalBootstrap is the address of a cluster that someone else runs, or empty.
-func externalBootstrap() string { return os.Getenv("COMPAT_BOOTSTRAP") }
+// ExternalBootstrap is the address of a cluster that someone else runs, or empty.
+func ExternalBootstrap() string { return os.Getenv("COMPAT_BOOTSTRAP") }
 
 // Full reports whether the long suites run too, as under make compat-full.
 func Full() bool { return os.Getenv("COMPAT_FULL") != "" }

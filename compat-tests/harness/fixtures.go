@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -21,7 +22,7 @@ import (
 // logs. Someone else's cluster cannot be treated so, and under COMPAT_BOOTSTRAP the test is skipped.
 func Start(t testing.TB, options Options) *Cluster {
 	t.Helper()
-	if externalBootstrap() != "" {
+	if ExternalBootstrap() != "" {
 		t.Skip("needs a cluster that the test can configure and stop")
 	}
 	c, err := Launch(options)
@@ -42,7 +43,7 @@ var shared sync.Map
 // Tests must leave its nodes and broker settings alone, and the package's TestMain must call Main.
 func Shared(t testing.TB, nodes int) *Cluster {
 	t.Helper()
-	if bootstrap := externalBootstrap(); bootstrap != "" {
+	if bootstrap := ExternalBootstrap(); bootstrap != "" {
 		c := &Cluster{Broker: Target(), external: bootstrap}
 		if have := len(c.Metadata(t).Brokers); have < nodes {
 			t.Skipf("needs %d brokers, and the cluster at %s has %d", nodes, bootstrap, have)
@@ -190,4 +191,18 @@ func (c *Cluster) Coordinator(t testing.TB, group string) (id int32, addr string
 		return kerr.ErrorForCode(reply.(*kmsg.OffsetFetchResponse).ErrorCode)
 	})
 	return id, addr
+}
+
+// OnOneAndThree runs a test as the subtests "1-node" and "3-nodes".
+func OnOneAndThree(t *testing.T, test func(t *testing.T, nodes int)) {
+	t.Run("1-node", func(t *testing.T) { test(t, 1) })
+	t.Run("3-nodes", func(t *testing.T) { test(t, 3) })
+}
+
+// TempFile returns the path of a new file that lasts as long as the test.
+func TempFile(t testing.TB, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "file")
+	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
 }

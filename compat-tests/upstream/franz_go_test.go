@@ -1,0 +1,68 @@
+// Package upstream runs other projects' tests, unmodified, from their published packages.
+package upstream
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	h "github.com/weirmq/weir/compat-tests/harness"
+)
+
+// franzTests builds the test binary of franz-go's client, at the version in go.mod.
+func franzTests(t *testing.T) string {
+	dir, err := h.Cached("franz-go", []string{h.Path("go.sum")}, func(dir string) error {
+		_, err := h.Output(exec.Command("go", "test", "-c", "-vet=off", "-o", dir, "github.com/twmb/franz-go/pkg/kgo"))
+		return err
+	})
+	require.NoError(t, err)
+	return filepath.Join(dir, "kgo.test")
+}
+
+// franz-go-tests.txt names the tests that use a broker, apart from those of SASL and share groups.
+// Each must pass: the suite skips whatever a broker does not advertise, so not failing is not enough.
+func TestFranzGoSuite(t *testing.T) {
+	list, err := os.ReadFile("franz-go-tests.txt")
+	require.NoError(t, err)
+	required := strings.Fields(string(list))
+	h.OnOneAndThree(t, func(t *testing.T, nodes int) {
+		t.Run("franz-go", func(t *testing.T) {
+			records := 20_000
+			if h.Full() {
+				records = map[int]int{1: 500_000, 3: 50_000}[nodes]
+			}
+			cmd := exec.Command(franzTests(t), "-test.v", "-test.parallel=8", "-test.timeout=9m", "-test.run=^("+strings.Join(required, "|")+")$")
+			cmd.Env = append(os.Environ(), "KGO_SEEDS="+h.Shared(t, nodes).Bootstrap(),
+				fmt.Sprint("KGO_TEST_RF=", nodes), fmt.Sprint("KGO_TEST_RECORDS=", records))
+			output, err := h.Output(cmd)
+			for _, name := range required {
+				t.Run(name, func(t *testing.T) {
+					if !strings.Contains(output, "\n--- PASS: "+name+" (") {
+						t.Errorf("did not pass:\n%s", outputOf(name, output))
+					}
+				})
+			}
+			require.NoError(t, err)
+		})
+	})
+}
+
+// outputOf picks one test's lines out of the interleaved output of go test -v.
+func outputOf(name, output string) string {
+	var picked strings.Builder
+	var current string
+	for line := range strings.Lines(output) {
+		if fields := strings.Fields(line); len(fields) >= 3 && (fields[0] == "===" || fields[0] == "---") {
+			current, _, _ = strings.Cut(fields[2], "/")
+		}
+		if current == name && !strings.HasPrefix(line, "===") {
+			picked.WriteString(line)
+		}
+	}
+	return fmt.Sprintf("%.4000s", picked.String())
+}
