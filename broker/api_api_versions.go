@@ -19,6 +19,7 @@ type feature struct {
 
 var features = []feature{
 	{name: "eligible.leader.replicas.version", level: 1},
+	{name: "group.version", level: 1},
 	{name: "metadata.version", min: 7, level: 33},
 	{name: "transaction.version", level: txn.Version},
 }

@@ -157,6 +157,10 @@ func (w *partitionWrite) Done(err error) {
 	}
 }
 
+func (r *produceReply) key() kmsg.Key { return kmsg.Produce }
+
+func (r *produceReply) finished() bool { return r.unfinished.Load() == 0 }
+
 func (r *produceReply) weight() int { return len(r.writes) + 1 }
 
 // encode adds the finished reply to out and recycles it.

@@ -61,6 +61,13 @@ func (n *Node) writeMarker(finder *topicFinder, marker txn.Marker, name protocol
 		done(err)
 	case name.Topic == protocol.TransactionsTopic:
 		done(kerr.InvalidTopicException)
+	case name.Topic == protocol.OffsetsTopic:
+		n.groups.WriteMarker(name.Index, batch, origin, func(err error) {
+			if coordinatorAbsent(err) {
+				err = kerr.NotLeaderForPartition
+			}
+			done(err)
+		})
 	default:
 		options := replication.AppendOptions{Origin: origin, AllReplicas: true, LeaderEpoch: -1, Waiter: waiterFunc(done), Deadline: now.Add(txn.MarkerTimeout)}
 		if _, err := p.Append(batch, options); err != nil {

@@ -12,7 +12,7 @@ type api struct {
 	key, min, max int16
 	// handle may block. A nil reply closes the connection.
 	handle func(c *call, req kmsg.Request) kmsg.Response
-	// stream replaces handle for the two APIs that move records, which decode and reply themselves.
+	// stream replaces handle for the busiest APIs, which decode and reply themselves.
 	stream func(c *conn, body []byte) error
 }
 
@@ -30,6 +30,7 @@ func (n *Node) newAPITable() apiTable {
 	rows := slices.Concat(
 		n.coreAPIs(),
 		n.txnAPIs(),
+		n.groupAPIs(),
 		n.quorumAPIs(),
 		n.partitionAPIs(),
 		n.topicAPIs(),

@@ -16,8 +16,8 @@ import (
 const lingerOnStop = time.Second
 
 // conn is one client connection. Its goroutine reads and handles requests in order. Produce
-// requests overlap: each is appended as it arrives and answered once it is durable. Any other
-// request first waits for the replies before it.
+// requests overlap, as do offset commits: each is appended as it arrives and answered once it is
+// durable. Any other request first waits for the replies before it.
 type conn struct {
 	call
 	node    *Node

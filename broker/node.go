@@ -15,6 +15,7 @@ import (
 
 	"github.com/weirmq/weir/cluster"
 	"github.com/weirmq/weir/config"
+	"github.com/weirmq/weir/coordinator/group"
 	"github.com/weirmq/weir/coordinator/txn"
 	"github.com/weirmq/weir/replication"
 	"github.com/weirmq/weir/storage"
@@ -31,6 +32,7 @@ type Node struct {
 	cluster  *cluster.Member
 	replicas *replication.Manager
 	txns     *txn.Coordinator
+	groups   *group.Coordinator
 
 	apis      apiTable
 	listeners []*listener
@@ -86,8 +88,8 @@ func (n *Node) start(ctx context.Context) (err error) {
 		if options.Endpoints, err = n.listen(ctx); err != nil {
 			return err
 		}
-		options.Identity, options.Stamp, options.Local = n.store.Identity(), n.store.Stamp, n.replicas
 		n.txns = n.newTxnCoordinator()
+		options.Identity, options.Stamp, options.Local = n.store.Identity(), n.store.Stamp, n.openGroups(n.replicas)
 	}
 	// Joining applies the first metadata, which starts work that needs the rest of the node.
 	// That work waits in its queues until the workers below start.

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/weirmq/weir/protocol"
 )
 
@@ -16,7 +18,15 @@ const maxUnansweredPartitions = 16 << 10
 
 var errAborted = errors.New("the connection was given up")
 
-// replyQueue sends a connection's Produce replies in the order of their requests. Whoever
+// queuedReply answers a request that the connection did not wait for: a Produce or an OffsetCommit.
+type queuedReply interface {
+	key() kmsg.Key
+	finished() bool
+	weight() int
+	encode(out *protocol.Output)
+}
+
+// replyQueue sends a connection's queued replies in the order of their requests. Whoever
 // completes a reply writes it, together with all that are ready behind it.
 type replyQueue struct {
 	socket *net.TCPConn
@@ -26,7 +36,7 @@ type replyQueue struct {
 
 	mu         sync.Mutex
 	progressed sync.Cond
-	waiting    []*produceReply
+	waiting    []queuedReply
 	partitions int // in waiting
 	// out belongs to the writer while writing is set, and to the connection's goroutine once drained.
 	out     protocol.Output
@@ -38,11 +48,11 @@ func (q *replyQueue) init(socket *net.TCPConn, raw syscall.RawConn, ready *ready
 	q.socket, q.raw, q.ready, q.progressed.L = socket, raw, ready, &q.mu
 }
 
-// add queues a reply, first waiting for room.
-func (q *replyQueue) add(reply *produceReply) error {
+// add queues a reply, first waiting for room and for requests of another kind.
+func (q *replyQueue) add(reply queuedReply) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for q.partitions > maxUnansweredPartitions && q.err == nil {
+	for (q.partitions > maxUnansweredPartitions || len(q.waiting) > 0 && q.waiting[0].key() != reply.key()) && q.err == nil {
 		q.progressed.Wait()
 	}
 	if q.err != nil {
@@ -75,7 +85,7 @@ func (q *replyQueue) flush() {
 	}
 	count := 0
 	for _, reply := range q.waiting {
-		if reply.unfinished.Load() > 0 {
+		if !reply.finished() {
 			break
 		}
 		q.partitions -= reply.weight()

@@ -28,6 +28,8 @@ type Options[M Machine] struct {
 	NewMachine func(*Host) M
 	// CommitTimeout is how long a reply waits for the high watermark. Zero means five seconds.
 	CommitTimeout time.Duration
+	// AfterReplies, if set, runs after each run of replies, so that they can leave the node together.
+	AfterReplies func()
 }
 
 // Runtime runs one Machine for each partition of an internal topic that this node leads. It is safe for
@@ -125,7 +127,19 @@ func (r *Runtime[M]) Submit(index int32, op func(M) error, done func(error)) {
 	if s := r.shard(index); s != nil {
 		s.submit(op, done)
 	} else {
-		done(kerr.NotCoordinator)
+		r.Refuse(done, kerr.NotCoordinator)
+	}
+}
+
+// Refuse delivers an error at once, in the way that Submit would.
+func (r *Runtime[M]) Refuse(done func(error), err error) { r.deliver([]readyReply{{done, err}}) }
+
+func (r *Runtime[M]) deliver(replies []readyReply) {
+	for _, reply := range replies {
+		reply.done(reply.err)
+	}
+	if len(replies) > 0 && r.options.AfterReplies != nil {
+		r.options.AfterReplies()
 	}
 }
 

@@ -192,6 +192,7 @@ func TestTimersFireInOrderAndDieWithTheEpoch(t *testing.T) {
 func TestRunLoadsFiresTimersAndFailsWaitersOnExit(t *testing.T) {
 	runtime := coordinator.New(coordinator.Options[*list]{Logger: zap.NewNop(), Now: time.Now, NewMachine: newList, CommitTimeout: time.Hour})
 	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
 	var running sync.WaitGroup
 	running.Go(func() { runtime.Run(ctx) })
 	runtime.Lead(0, 0, coordinatortest.NewLog())

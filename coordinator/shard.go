@@ -84,9 +84,7 @@ func (s *shard[M]) unlock() {
 	h.ready = nil
 	s.scheduleTick()
 	s.mu.Unlock()
-	for _, reply := range ready {
-		reply.done(reply.err)
-	}
+	s.runtime.deliver(ready)
 }
 
 func (s *shard[M]) scheduleTick() {

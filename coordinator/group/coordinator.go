@@ -26,6 +26,8 @@ type Options struct {
 	Config func() *config.Broker
 	// NewID returns random bytes for a member ID. Shards call it concurrently.
 	NewID func() protocol.UUID
+	// AfterReplies is passed on to the runtime.
+	AfterReplies func()
 }
 
 // Client says who sent a request.
@@ -54,6 +56,7 @@ func New(options Options) *Coordinator {
 		Now:           options.Now,
 		Partitions:    c.partitions,
 		NewMachine:    c.newShard,
+		AfterReplies:  options.AfterReplies,
 		CommitTimeout: options.Config().OffsetsCommitTimeout,
 	})
 	return c
@@ -96,7 +99,7 @@ func (c *Coordinator) partitions() int {
 // submit runs op on the shard that holds a group.
 func (c *Coordinator) submit(groupID string, op func(*Shard) error, done func(error)) {
 	if len(groupID) > maxStringBytes {
-		done(kerr.InvalidGroupID)
+		c.runtime.Refuse(done, kerr.InvalidGroupID)
 		return
 	}
 	c.runtime.Submit(c.runtime.IndexFor(groupID), op, done)
@@ -105,7 +108,7 @@ func (c *Coordinator) submit(groupID string, op func(*Shard) error, done func(er
 // submitNamed is submit for the requests that refuse the empty group ID.
 func (c *Coordinator) submitNamed(groupID string, op func(*Shard) error, done func(error)) {
 	if groupID == "" {
-		done(kerr.InvalidGroupID)
+		c.runtime.Refuse(done, kerr.InvalidGroupID)
 		return
 	}
 	c.submit(groupID, op, done)

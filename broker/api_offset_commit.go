@@ -1,0 +1,91 @@
+package broker
+
+import (
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirmq/weir/coordinator/group"
+	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/replication"
+)
+
+// commitReply is the answer to an OffsetCommit whose record is on its way to disk.
+type commitReply struct {
+	correlationID int32
+	asked         kmsg.OffsetCommitRequest
+	request       group.CommitRequest
+	done          atomic.Bool
+}
+
+// offsetCommit returns without waiting for the disk, so a connection's commits share a sync as its
+// Produce requests do. v5 drops the retention time, v6 adds leader epochs, v7 instance IDs, v9
+// member epochs and v10 topic IDs.
+func (n *Node) offsetCommit(c *conn, body []byte) error {
+	reply := &commitReply{correlationID: c.header.CorrelationID}
+	req := &reply.asked
+	if err := c.decode(req, body); err != nil {
+		return err
+	}
+	reply.request = group.CommitRequest{
+		Version: req.Version, Group: req.Group, MemberID: req.MemberID, InstanceID: req.InstanceID,
+		Generation: req.Generation, RetentionMs: req.RetentionTimeMillis,
+	}
+	finder := n.findTopics(c.ctx)
+	for _, topic := range req.Topics {
+		ref := replication.TopicRef{Name: topic.Topic, ID: topic.TopicID, ByID: req.Version >= firstOffsetsByID}
+		for _, p := range topic.Partitions {
+			reply.request.Commits = append(reply.request.Commits, finder.commit(ref, p.Partition, p.Offset, p.LeaderEpoch, p.Metadata))
+		}
+	}
+	if err := n.store.Throttle(c.ctx); err != nil {
+		return hangUp{err}
+	}
+	if err := c.replies.add(reply); err != nil {
+		return err
+	}
+	n.groups.CommitOffsets(&reply.request, func() {
+		reply.done.Store(true)
+		n.ready.add(&c.replies)
+	})
+	return nil
+}
+
+// commit ties an offset to the present life of its topic, or gives it the reason it cannot be stored.
+func (f *topicFinder) commit(ref replication.TopicRef, index int32, offset int64, leaderEpoch int32, metadata *string) group.Commit {
+	commit := group.Commit{Partition: index, Offset: offset, LeaderEpoch: leaderEpoch}
+	if metadata != nil {
+		commit.Metadata = *metadata
+	}
+	switch topic := f.holding(ref, index); {
+	case topic.Has(index):
+		commit.Topic, commit.TopicID = topic.Name, topic.ID
+	case f.unsure:
+		commit.Err = kerr.CoordinatorNotAvailable
+	case topic == nil && ref.ByID:
+		commit.Err = kerr.UnknownTopicID
+	default:
+		commit.Err = kerr.UnknownTopicOrPartition
+	}
+	return commit
+}
+
+func (r *commitReply) key() kmsg.Key { return kmsg.OffsetCommit }
+
+func (r *commitReply) finished() bool { return r.done.Load() }
+
+func (r *commitReply) weight() int { return len(r.request.Commits) + 1 }
+
+func (r *commitReply) encode(out *protocol.Output) {
+	resp := &kmsg.OffsetCommitResponse{Version: r.asked.Version, Topics: make([]kmsg.OffsetCommitResponseTopic, len(r.asked.Topics))}
+	results := make([]kmsg.OffsetCommitResponseTopicPartition, len(r.request.Commits))
+	for i, commit := range r.request.Commits {
+		results[i] = kmsg.OffsetCommitResponseTopicPartition{Partition: commit.Partition, ErrorCode: protocol.CodeOf(commit.Err)}
+	}
+	for i, topic := range r.asked.Topics {
+		resp.Topics[i] = kmsg.OffsetCommitResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: results[:len(topic.Partitions)]}
+		results = results[len(topic.Partitions):]
+	}
+	out.AddResponse(r.correlationID, resp)
+}
