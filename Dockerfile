@@ -24,6 +24,7 @@ USER 1000:1000
 WORKDIR /var/lib/kafka
 VOLUME /var/lib/kafka/data
 EXPOSE 9092
-HEALTHCHECK --interval=5s --timeout=15s --start-period=60s CMD ["/usr/bin/weir", "cluster", "health"]
+# --local keeps one container's trouble from marking the others unhealthy.
+HEALTHCHECK --interval=5s --timeout=15s --start-period=60s CMD ["/usr/bin/weir", "cluster", "health", "--local"]
 ENTRYPOINT ["/usr/bin/weir"]
 CMD ["server"]

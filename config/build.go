@@ -76,7 +76,7 @@ func (b *Broker) deriveDefaults(host machine) error {
 		derived["broker.session.timeout.ms"] = strconv.FormatInt(max(session, 4*heartbeat), 10)
 	}
 	if host.container {
-		derived["log.dir"] = containerDataDir
+		derived["log.dir"] = host.dataDir
 	}
 	dirs := splitList(v.get("log.dirs"))
 	if len(dirs) == 0 {

@@ -2,12 +2,10 @@ package config
 
 import (
 	"bytes"
-	"errors"
+	"cmp"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/magiconair/properties"
@@ -30,31 +28,14 @@ type Notice struct {
 	Nearest  string // for an unknown setting, the known name most like it
 }
 
-// The container image sets containerVariable, which selects the paths and defaults of Kafka's image.
-const (
-	containerVariable = "WEIR_CONTAINER=true"
-	containerFile     = "/mnt/shared/config/server.properties"
-	containerDataDir  = "/var/lib/kafka/data"
-)
-
-// machine is what defaults may depend on besides other settings.
-type machine struct {
-	name      string
-	container bool
-}
-
 // Load reads and validates a node's configuration. The notices are valid even if it fails.
 func Load(sources Sources) (*Broker, []Notice, error) {
-	container := slices.Contains(sources.Environ, containerVariable)
-	path := sources.File
-	if path == "" && container {
-		if _, err := os.Stat(containerFile); !errors.Is(err, fs.ErrNotExist) {
-			path = containerFile
-		}
+	host, err := inspectMachine(sources.Environ)
+	if err != nil {
+		return nil, nil, err
 	}
 	given := map[string]string{}
-	if path != "" {
-		var err error
+	if path := cmp.Or(sources.File, host.mountedFile); path != "" {
 		if given, err = readFile(path); err != nil {
 			return nil, nil, fmt.Errorf("cannot read the configuration file: %w", err)
 		}
@@ -74,13 +55,17 @@ func Load(sources Sources) (*Broker, []Notice, error) {
 	if sources.File != "" && len(given) == 0 {
 		return nil, notices, fmt.Errorf("%s holds no settings; fill it in, or name no file to run one node with the defaults", sources.File)
 	}
-	b, more, err := fromGiven(given, container)
+	b, more, err := fromGiven(given, host)
 	return b, append(notices, more...), err
 }
 
 // FromMap validates settings that a program supplies, where an unknown name is an error. nil gives the defaults.
 func FromMap(settings map[string]string) (*Broker, error) {
-	b, notices, err := fromGiven(settings, false)
+	host, err := inspectMachine(nil)
+	if err != nil {
+		return nil, err
+	}
+	b, notices, err := fromGiven(settings, host)
 	for _, notice := range notices {
 		if notice.Nearest != "" {
 			return nil, unknownSetting(ScopeBroker, notice.Settings[0])
@@ -89,16 +74,12 @@ func FromMap(settings map[string]string) (*Broker, error) {
 	return b, err
 }
 
-func fromGiven(given map[string]string, container bool) (*Broker, []Notice, error) {
+func fromGiven(given map[string]string, host machine) (*Broker, []Notice, error) {
 	static, notices, err := screen(given)
 	if err != nil {
 		return nil, notices, err
 	}
-	name, err := os.Hostname()
-	if err != nil {
-		return nil, notices, fmt.Errorf("cannot learn this machine's name: %w", err)
-	}
-	b, err := build(static, machine{name: name, container: container})
+	b, err := build(static, host)
 	return b, notices, err
 }
 

@@ -107,6 +107,17 @@ func TestStrayLineOfAKeyStaysOutOfTheLog(t *testing.T) {
 	equal(t, "unknown name", notices[0].Settings, []string{"MIIE..."})
 }
 
+func TestContainerKeepsDataOnAVolumeMountedForKafka(t *testing.T) {
+	const image = "9 1 8:1 /volumes/a/_data /var/lib/kafka/data rw - ext4 /dev/sda1 rw\n"
+	for mounts, want := range map[string]string{
+		image: "/var/lib/kafka/data",
+		image + "10 1 8:1 /volumes/b/_data /tmp/kafka-logs rw - ext4 /dev/sda1 rw\n": "/tmp/kafka-logs",
+		image + "10 1 8:1 /tmp/kafka-logs /backup rw - ext4 /dev/sda1 rw\n":          "/var/lib/kafka/data",
+	} {
+		equal(t, mounts, containerDataDir(mounts), want)
+	}
+}
+
 func TestContainerIsReachableAsKafkasImageIs(t *testing.T) {
 	b, _ := load(t, Sources{Environ: []string{containerVariable}})
 	equal(t, "bare", fmt.Sprint(b.Listeners, b.AdvertisedListeners, b.LogDirs), "[{PLAINTEXT  9092}] [{PLAINTEXT localhost 9092}] [/var/lib/kafka/data]")

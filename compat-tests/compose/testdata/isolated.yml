@@ -10,6 +10,11 @@ x-settings: &settings
   KAFKA_HEAP_OPTS: -Xmx1G
   KAFKA_LOG_DIRS: /tmp/kraft-combined-logs
 
+x-controllers: &controllers
+  controller-1: {condition: service_healthy}
+  controller-2: {condition: service_healthy}
+  controller-3: {condition: service_healthy}
+
 services:
   controller-1:
     image: ${IMAGE}
@@ -39,7 +44,7 @@ services:
     image: ${IMAGE}
     volumes: ["kafka-1:/tmp/kraft-combined-logs"]
     ports: ["127.0.0.1:${WEIR_PORT_1}:9092"]
-    depends_on: [controller-1, controller-2, controller-3]
+    depends_on: *controllers
     environment:
       <<: *settings
       KAFKA_NODE_ID: 4
@@ -50,7 +55,7 @@ services:
     image: ${IMAGE}
     volumes: ["kafka-2:/tmp/kraft-combined-logs"]
     ports: ["127.0.0.1:${WEIR_PORT_2}:9092"]
-    depends_on: [controller-1, controller-2, controller-3]
+    depends_on: *controllers
     environment:
       <<: *settings
       KAFKA_NODE_ID: 5
@@ -61,7 +66,7 @@ services:
     image: ${IMAGE}
     volumes: ["kafka-3:/tmp/kraft-combined-logs"]
     ports: ["127.0.0.1:${WEIR_PORT_3}:9092"]
-    depends_on: [controller-1, controller-2, controller-3]
+    depends_on: *controllers
     environment:
       <<: *settings
       KAFKA_NODE_ID: 6

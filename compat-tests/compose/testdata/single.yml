@@ -1,4 +1,4 @@
-# One node, configured as for the apache/kafka image.
+# One node with a volume on Kafka's default directory, configured as for the apache/kafka image.
 x-settings: &settings
   CLUSTER_ID: d2Vpci1jb21wb3NlLXRlcw
   KAFKA_CONTROLLER_QUORUM_VOTERS: 1@kafka-1:9093
@@ -8,12 +8,11 @@ x-settings: &settings
   KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
   KAFKA_SHARE_COORDINATOR_STATE_TOPIC_REPLICATION_FACTOR: 1
   KAFKA_HEAP_OPTS: -Xmx1G
-  KAFKA_LOG_DIRS: /tmp/kraft-combined-logs
 
 services:
   kafka-1:
     image: ${IMAGE}
-    volumes: ["kafka-1:/tmp/kraft-combined-logs"]
+    volumes: ["kafka-1:/tmp/kafka-logs"]
     ports: ["127.0.0.1:${WEIR_PORT_1}:9092"]
     environment:
       <<: *settings
