@@ -63,10 +63,6 @@ func (d *dir) wantCheckpoint() {
 func (d *dir) checkpoint(clean bool) error {
 	d.checkpointWanted.Store(false)
 	b := d.journal.takeBacklog(true)
-	return d.checkpointAs(b, mark{d.generation, b.groupStart, d.journalBytes, clean, false})
-}
-
-func (d *dir) checkpointAs(b backlog, m mark) error {
 	var s saving
 	if err := d.flushBacklog(b, s.capture); err != nil {
 		return err
@@ -78,12 +74,11 @@ func (d *dir) checkpointAs(b backlog, m mark) error {
 	if err := d.reap(d.journal.takeBacklog(false).doomed); err != nil {
 		return err
 	}
-	m.relaxed = d.relaxed.Load()
-	s.frame.addMark(m)
+	s.frame.addMark(mark{d.generation, b.groupStart, d.journalBytes, clean, d.relaxed.Load(), d.lost.Load()})
 	if err := d.checkpoints.append(&s.frame); err != nil {
 		return err
 	}
-	d.replayFrom.Store(m.replayFrom)
+	d.replayFrom.Store(b.groupStart)
 	d.schedule.checkpointed = d.store.now()
 	for _, saved := range s.logs {
 		if len(saved.obsolete) > 0 {

@@ -25,6 +25,7 @@ type mark struct {
 	generation, replayFrom, journalBytes int64
 	clean                                bool // none of it: the run ended here
 	relaxed                              bool // see frameHeader
+	lost                                 bool // see dir.lost
 }
 
 // frameBuilder collects records for one atomic addition to the checkpoint file.
@@ -44,7 +45,7 @@ func (f *frameBuilder) addRecord(r record) {
 
 func (f *frameBuilder) addMark(m mark) {
 	f.add(recordMark, 0, func(dst []byte) []byte {
-		return appendInts(dst, m.generation, m.replayFrom, m.journalBytes, bit(m.clean), bit(m.relaxed))
+		return appendInts(dst, m.generation, m.replayFrom, m.journalBytes, bit(m.clean), bit(m.relaxed), bit(m.lost))
 	})
 }
 
@@ -131,7 +132,7 @@ func (c *checkpointContents) apply(r record) error {
 	d, gone := decoder{rest: r.payload}, c.graves[r.incarnation]
 	switch {
 	case r.kind == recordMark:
-		c.mark = mark{d.int(), d.int(), d.int(), d.int() != 0, d.int() != 0}
+		c.mark = mark{d.int(), d.int(), d.int(), d.int() != 0, d.int() != 0, d.int() != 0}
 	case r.kind == recordGrave:
 		c.graves[r.incarnation] = d.grave(r.incarnation)
 		delete(c.states, r.incarnation)

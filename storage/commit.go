@@ -29,6 +29,9 @@ func (d *dir) commit(u urgency) {
 				moved = append(moved, p.log)
 			}
 		}
+		if len(moved) > 0 && d.lost.Load() {
+			d.lost.Store(false)
+		}
 		clear(g.logs)
 		c.spare = g.logs
 		d.committed.Store(alignUp(g.end))

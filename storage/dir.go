@@ -35,10 +35,13 @@ type dir struct {
 	// covered by the checkpoint.
 	committed, flushed, replayFrom atomic.Int64
 	relaxed                        atomic.Bool // see frameHeader
-	room                           atomic.Int64
-	congested                      atomic.Bool
-	checkpointWanted               atomic.Bool
-	work                           chan struct{} // wakes the maintainer
+	// lost says that a crash may have lost acknowledged writes. It lasts across restarts until there is a
+	// new append, by when the cluster has been told.
+	lost             atomic.Bool
+	room             atomic.Int64
+	congested        atomic.Bool
+	checkpointWanted atomic.Bool
+	work             chan struct{} // wakes the maintainer
 
 	// io is held by whoever writes to segment files or the checkpoint file. It guards what follows.
 	io           sync.Mutex

@@ -40,8 +40,8 @@ func (l *Log) planFlush() flushPlan {
 			continue
 		}
 		w := segmentWrite{segment: s, size: s.size}
-		if len(s.entries) >= inlineEntries || s != l.active() && s.indexed > 0 {
-			w.entries = s.entries
+		if len(s.entries) >= l.store.limits.IndexEntries || s != l.active() && s.indexed > 0 {
+			w.entries, s.spilling = s.entries, len(s.entries)
 		}
 		p.writes = append(p.writes, w)
 	}
@@ -64,7 +64,7 @@ func (p *flushPlan) finish() {
 // dropInline notes that the first n inline entries are now in the index file.
 func (s *segment) dropInline(n int) {
 	if n > 0 {
-		s.indexed, s.entries = s.indexed+int64(n), append([]indexEntry(nil), s.entries[n:]...)
+		s.indexed, s.entries, s.spilling = s.indexed+int64(n), append([]indexEntry(nil), s.entries[n:]...), 0
 	}
 }
 

@@ -43,6 +43,8 @@ type dirIdentity struct {
 // refusalError is a directory that works, but is not ours to use. It stops start-up.
 type refusalError struct{ error }
 
+func (e refusalError) Unwrap() error { return e.error }
+
 func (d *dir) refuse(format string, args ...any) error {
 	return refusalError{fmt.Errorf("log directory %s %w", d.path, fmt.Errorf(format, args...))}
 }

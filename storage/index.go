@@ -20,8 +20,6 @@ import (
 const (
 	indexInterval  = 16 << 10
 	indexEntrySize = 28
-	// inlineEntries is how many entries wait in the checkpoint before they earn a write of their own.
-	inlineEntries = 64
 )
 
 var errBadIndex = errors.New("an index entry does not match its checksum")

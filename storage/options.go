@@ -32,11 +32,15 @@ type Limits struct {
 	JournalBytes int64 // the journal of each directory, a multiple of 4096
 	DirectBytes  int64 // the shortest run that is written to a segment past the page cache
 	OpenFiles    int
+	IndexEntries int // how many wait in the checkpoint before they earn a write to the index file
 }
 
 // SmallLimits returns limits for simulations.
 func SmallLimits() Limits {
-	return Limits{ChunkBytes: 4 * blockSize, CacheBytes: 64 * blockSize, JournalBytes: 96 * blockSize, DirectBytes: 2 * blockSize, OpenFiles: 6}
+	return Limits{
+		ChunkBytes: 4 * blockSize, CacheBytes: 64 * blockSize, JournalBytes: 96 * blockSize, DirectBytes: 2 * blockSize,
+		OpenFiles: 6, IndexEntries: 2,
+	}
 }
 
 func (o Options) withDefaults() Options {
@@ -53,6 +57,7 @@ func (o Options) withDefaults() Options {
 	l.ChunkBytes = cmp.Or(l.ChunkBytes, 2<<20) // one huge page
 	l.CacheBytes = cmp.Or(l.CacheBytes, max(o.Config.LogTailCacheBytes/int64(max(len(o.Dirs), 1)), 4*l.ChunkBytes))
 	l.DirectBytes = cmp.Or(l.DirectBytes, 128<<10)
+	l.IndexEntries = cmp.Or(l.IndexEntries, 64)
 	l.OpenFiles = cmp.Or(l.OpenFiles, defaultOpenFiles())
 	return o
 }

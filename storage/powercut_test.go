@@ -334,6 +334,7 @@ func (s *simulation) crash() {
 			s.note("power cut")
 			s.disk = s.disk.PowerCut()
 		}
+		s.limits.JournalBytes = blockSize * []int64{12, 40, 96}[s.random.IntN(3)]
 		s.disk.StopAt(s.random.IntN(2) * s.random.IntN(60))
 		err := s.open()
 		if !s.disk.Stopped() {

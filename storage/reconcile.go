@@ -91,7 +91,7 @@ func (d *dir) sweep() error {
 		case strings.HasSuffix(name, movingSuffix):
 			err = vfs.RemoveDir(d.fs, d.file(name))
 		case holdsSegments(d.fs, d.path, name):
-			err = d.setAside(name, strayName(name, d.generation))
+			err = d.setAside(name, strayName(name, fmt.Sprint("g", d.generation)))
 		}
 		if err != nil {
 			return err

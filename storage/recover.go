@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"go.uber.org/zap"
+
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/storage/vfs"
 )
@@ -38,6 +40,11 @@ func (d *dir) recover() (mark, error) {
 	}
 	if err := r.replay(); err != nil {
 		return mark{}, err
+	}
+	d.lost.Store(r.found.lost || r.found.relaxed && !r.found.clean)
+	if !r.found.clean {
+		d.store.logger.Info("recovered after an unclean stop", zap.String("dir", d.path), zap.Int("partitions", len(r.live)),
+			zap.Int64("replayed_bytes", r.reached-r.found.replayFrom))
 	}
 	return r.found, r.finish()
 }
@@ -81,6 +88,16 @@ func (r *recovery) replay() (err error) {
 	}
 	if err := journal.file.Sync(); err != nil {
 		return err
+	}
+	switch size, err := r.fs.Size(r.file(journalName)); {
+	case err != nil:
+		return err
+	case size == 0:
+		// Emptying the file is how an operator gives up a damaged journal.
+		r.store.logger.Warn("the journal is empty: writes since the last checkpoint are lost", zap.String("dir", r.path))
+		r.found.lost = true
+	case size < r.found.journalBytes:
+		return fmt.Errorf("%s should have %d bytes, and has %d", r.file(journalName), r.found.journalBytes, size)
 	}
 	from := r.found.replayFrom
 	r.flushed.Store(from)

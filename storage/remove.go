@@ -27,8 +27,8 @@ func (d *decoder) grave(incarnation int64) *grave {
 }
 
 // strayName keeps within the 255 bytes that a file name may have.
-func strayName(name string, unique int64) string {
-	return fmt.Sprintf("%s.%x-stray", name[max(0, len(name)-230):], unique)
+func strayName(name string, unique string) string {
+	return fmt.Sprintf("%s.%s-stray", name[max(0, len(name)-228):], unique)
 }
 
 // Delete removes a log, and soon its files. Flush tells when that is durable.
@@ -71,7 +71,7 @@ func (l *Log) applyRemoval(aside bool) {
 	l.offline = protocol.Errorf(kerr.NotLeaderForPartition, "partition %s is no longer on this broker", l.name)
 	l.removal = &grave{incarnation: l.incarnation, position: l.position, name: l.name.String()}
 	if aside {
-		l.removal.aside = strayName(l.removal.name, l.serial)
+		l.removal.aside = strayName(l.removal.name, fmt.Sprintf("%x", l.position))
 	} else {
 		l.dropRecent()
 	}

@@ -95,7 +95,7 @@ func (l *Log) finishSwap(s *segment) error {
 func (l *Log) spillSealedIndex(s *segment) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(s.entries) < inlineEntries || s == l.active() || l.removal != nil {
+	if len(s.entries) < l.store.limits.IndexEntries || s == l.active() || l.removal != nil {
 		return nil
 	}
 	if err := l.spillIndex(s, s.entries); err != nil {

@@ -27,6 +27,7 @@ type segment struct {
 	// The index is the first indexed entries of the index file, then entries.
 	indexed   int64
 	entries   []indexEntry
+	spilling  int   // how many of entries a flush is writing to the file
 	indexedAt int64 // the position of the last entry
 
 	// How much of each file was synced for the last checkpoint; guarded by dir.io. checkpointed is

@@ -60,8 +60,10 @@ func (l *Log) appendState(dst []byte) []byte {
 	dst = appendBytes(l.label.append(dst), l.damage)
 	dst = appendInts(dst, l.position, l.start, l.highWatermark, l.end, int64(len(l.segments)))
 	for _, s := range l.segments {
-		dst = appendInts(dst, s.base, s.size, s.maxTimestamp, s.firstTimestamp, s.untimedMs, s.version, s.indexed, s.indexedAt, int64(len(s.entries)))
-		for _, e := range s.entries {
+		inline := s.entries[s.spilling:]
+		dst = appendInts(dst, s.base, s.size, s.maxTimestamp, s.firstTimestamp, s.untimedMs, s.version,
+			s.indexed+int64(s.spilling), s.indexedAt, int64(len(inline)))
+		for _, e := range inline {
 			dst = appendInts(dst, e.lastOffset-s.base, e.position, s.maxTimestamp-e.newestBefore)
 		}
 	}

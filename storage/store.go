@@ -99,7 +99,7 @@ func (s *Store) open(o Options) (err error) {
 		last, err := d.recover()
 		d.busy.stop()
 		id.CleanShutdown = id.CleanShutdown && last.clean
-		id.LostUnsynced = id.LostUnsynced || last.relaxed && !last.clean
+		id.LostUnsynced = id.LostUnsynced || d.lost.Load()
 		return err
 	})
 	if err != nil {
