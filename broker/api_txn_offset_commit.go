@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/weirmq/weir/coordinator"
 	"github.com/weirmq/weir/coordinator/group"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/replication"
@@ -29,7 +30,7 @@ func (n *Node) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) kmsg.R
 	guard, err := n.verifyOffsetsTransaction(c, req)
 	request.Transaction = &group.Transaction{ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch, Guard: guard}
 	if err != nil {
-		request.Fail(err)
+		request.Fail(coordinator.ClientError(err))
 	} else if _, ok := await(c, func(done func(struct{})) { n.groups.CommitOffsets(request, func() { done(struct{}{}) }) }); !ok {
 		return nil
 	}

@@ -179,7 +179,7 @@ func (h *Host) append(batch protocol.Batch, origin producers.Origin, guard produ
 	}
 	end, err := h.log.Append(batch, origin, guard)
 	if err != nil {
-		return clientError(err)
+		return ClientError(err)
 	}
 	h.written = end
 	if h.broken = h.apply(batch); h.broken != nil {
@@ -210,8 +210,8 @@ func (h *Host) apply(batch protocol.Batch) error {
 	return nil
 }
 
-// clientError turns a partition's error into one that a coordinator's client knows how to handle.
-func clientError(err error) error {
+// ClientError turns a partition's error into one that a coordinator's client knows how to handle.
+func ClientError(err error) error {
 	switch {
 	case errors.Is(err, kerr.NotEnoughReplicas), errors.Is(err, kerr.UnknownTopicOrPartition):
 		return protocol.Errorf(kerr.CoordinatorNotAvailable, "%v", err)
