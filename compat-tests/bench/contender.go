@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -139,6 +140,22 @@ func (b *bench) launch(name string, nodes int) (*contender, error) {
 	c := &contender{Cluster: cluster, name: name}
 	b.fleet.running = append(b.fleet.running, c)
 	return c, nil
+}
+
+// rivals names weir and the configurations of Kafka that are still in the running.
+func (b *bench) rivals() []string {
+	if b.betterKafka != "" {
+		return []string{weirName, b.betterKafka}
+	}
+	return []string{weirName, stockName, tunedName}
+}
+
+// oneKafka names the configuration for scenarios that Kafka's timers decide, whatever its tuning.
+func (b *bench) oneKafka() string {
+	if !slices.Contains(b.brokers, stockName) {
+		return tunedName
+	}
+	return cmp.Or(b.betterKafka, stockName)
 }
 
 // contenders returns a running cluster of each of the named brokers that the flags allow. Clusters

@@ -19,7 +19,7 @@ var (
 
 // onWarmNode measures a trial on one node of each broker, giving each run a new topic.
 func (b *bench) onWarmNode(title string, u unit, partitions int, run func(*topic) (float64, error)) error {
-	contenders, err := b.contenders(1, weirName, stockName, tunedName)
+	contenders, err := b.contenders(1, b.rivals()...)
 	if err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func (b *bench) commits() error {
 // coordinatorLoad restarts a node that holds many offsets and times their return.
 func (b *bench) coordinatorLoad() error {
 	const partitions, connections = 200, 8
-	contenders, err := b.contenders(1, weirName, stockName)
+	contenders, err := b.contenders(1, weirName, b.oneKafka())
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ var stallSeconds = costOf("longest write stall, seconds")
 // stalls measures a fault on three nodes. Each run has a new topic, so every node leads some of it,
 // and ends by checking that the topic holds as many records as were acknowledged.
 func (b *bench) stalls(title string, goal target, fault func(*topic, *probes) error) error {
-	contenders, err := b.contenders(3, weirName, stockName)
+	contenders, err := b.contenders(3, weirName, b.oneKafka())
 	if err != nil {
 		return err
 	}

@@ -55,7 +55,7 @@ func (b *bench) writeToEach(t *topic) (records int64, err error) {
 
 // partitions times creating many partitions, and recovering them after kill -9.
 func (b *bench) partitions() error {
-	contenders, err := b.contenders(1, weirName, stockName)
+	contenders, err := b.contenders(1, weirName, b.oneKafka())
 	if err != nil {
 		return err
 	}

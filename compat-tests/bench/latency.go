@@ -19,7 +19,7 @@ var (
 // latency times records from when they were due to when they were consumed. The target applies to
 // the judged mode.
 func (b *bench) latency(nodes, rate int, modes []mode, judged mode) error {
-	contenders, err := b.contenders(nodes, weirName, stockName, tunedName)
+	contenders, err := b.contenders(nodes, b.rivals()...)
 	if err != nil {
 		return err
 	}

@@ -17,19 +17,24 @@ type bench struct {
 	options
 	fleet fleet
 	rows  []row // of the current scenario
+	// tunedLead is how many more headline figures tuned Kafka has won than stock Kafka.
+	tunedLead int
+	// betterKafka, once set, is the only configuration of Kafka that is measured.
+	betterKafka string
 }
 
 type scenario struct {
 	name, title string
 	run         func(*bench) error
 	onRequest   bool // left out unless named
+	endsHeats   bool // the last in which both configurations of Kafka run
 }
 
 // scenarios run in this order, in which those that want a warm JVM precede those that restart it.
 var scenarios = []scenario{
 	{name: "startup", title: "Start-up and idle memory", run: (*bench).startup},
 	{name: "throughput1", title: "Throughput, 1 node", run: func(b *bench) error { return b.throughput(1, b.modes1) }},
-	{name: "latency1", title: "Latency, 1 node", run: func(b *bench) error { return b.latency(1, 2000, b.modes1, bothSync) }},
+	{name: "latency1", title: "Latency, 1 node", run: func(b *bench) error { return b.latency(1, 2000, b.modes1, bothSync) }, endsHeats: true},
 	{name: "strain", title: "Variations of bulk, 1 node", run: (*bench).strain},
 	{name: "tools", title: "Kafka's own perf-test tools, 1 node", run: (*bench).tools},
 	{name: "transactions", title: "Transactions, 1 node", run: (*bench).transactions},
@@ -38,7 +43,7 @@ var scenarios = []scenario{
 	{name: "compaction", title: "Compaction, 1 node", run: (*bench).compaction},
 	{name: "partitions", title: "Many partitions", run: (*bench).partitions},
 	{name: "coordinator-load", title: "Coordinator load", run: (*bench).coordinatorLoad},
-	{name: "inventory", title: "Idle partitions", run: (*bench).inventory},
+	{name: "inventory", title: "Idle partitions", run: (*bench).inventory, onRequest: true},
 	{name: "throughput3", title: "Throughput, 3 nodes", run: func(b *bench) error { return b.throughput(3, b.modes3) }},
 	{name: "latency3", title: "Latency, 3 nodes", run: func(b *bench) error { return b.latency(3, 1000, b.modes3, asShipped) }},
 	{name: "soak", title: "Soak, 3 nodes", run: (*bench).soak, onRequest: true},
@@ -76,6 +81,9 @@ func (b *bench) run() error {
 			err = b.fleet.deleteTopics()
 		}
 		b.printTable(s.title)
+		if s.endsHeats {
+			b.pickKafka()
+		}
 		if err != nil {
 			failed = append(failed, s.name)
 			fmt.Printf("\n**FAILED:** %s did not finish.\n", s.name)
@@ -86,6 +94,17 @@ func (b *bench) run() error {
 		return err
 	}
 	return fmt.Errorf("these scenarios failed: %v", failed)
+}
+
+// pickKafka drops the configuration that lost on one node, because warming JVMs is most of a run.
+func (b *bench) pickKafka() {
+	if b.thorough || !slices.Contains(b.scenarios, "throughput1") || !slices.Contains(b.brokers, stockName) || !slices.Contains(b.brokers, tunedName) {
+		return
+	}
+	if b.betterKafka = stockName; b.tunedLead > 0 {
+		b.betterKafka = tunedName
+	}
+	fmt.Printf("\nOnly %s, the better configuration on one node, is measured from here on.\n", b.betterKafka)
 }
 
 func (b *bench) cleanUpOnSignal() {

@@ -23,6 +23,7 @@ type options struct {
 	partitionCount     int
 	inventoryCount     int
 	offsetCount        int
+	thorough           bool
 	coalesce           bool
 	spareController    bool
 	dir                string
@@ -53,6 +54,7 @@ func (o *options) parse(args []string) error {
 	flags.IntVar(&o.partitionCount, "partitions", 5000, "partitions in the partitions scenario")
 	flags.IntVar(&o.inventoryCount, "inventory", 100_000, "partitions in the inventory scenario")
 	flags.IntVar(&o.offsetCount, "offsets", 1_000_000, "offsets in the coordinator-load scenario")
+	flags.BoolVar(&o.thorough, "thorough", false, "keep measuring both configurations of Kafka after the first scenarios")
 	flags.BoolVar(&o.coalesce, "coalesce", true, "send requests that fall due together in one write")
 	flags.BoolVar(&o.spareController, "spare-controller", false, "kill and freeze a node that is not the controller")
 	flags.StringVar(&o.dir, "dir", "", "folder for the brokers' data (default: the temporary folder)")

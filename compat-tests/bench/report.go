@@ -76,14 +76,20 @@ type row struct {
 	title       string
 	unit        unit
 	weir, kafka spread
-	kafkaNote   string
+	tuned, cold bool // of Kafka
 	target      target
 }
 
 const tableHead = "| Figure | weir | Kafka | Ratio | Target | Result |\n|---|---|---|---|---|---|"
 
 func (r row) String() string {
-	var ratio, goal, verdict string
+	var note, ratio, goal, verdict string
+	if r.tuned {
+		note = ", tuned"
+	}
+	if r.cold {
+		note += ", still warming"
+	}
 	judge := func(met bool) {
 		if verdict = "**MISSED**"; met {
 			verdict = "met"
@@ -104,7 +110,7 @@ func (r row) String() string {
 			judge(r.weir[len(r.weir)-1] < r.target.under)
 		}
 	}
-	return fmt.Sprintf("| %s: %s | %s | %s%s | %s | %s | %s |", r.title, r.unit.name, r.weir, r.kafka, r.kafkaNote, ratio, goal, verdict)
+	return fmt.Sprintf("| %s: %s | %s | %s%s | %s | %s | %s |", r.title, r.unit.name, r.weir, r.kafka, note, ratio, goal, verdict)
 }
 
 func (r *results) row(title string, m mode, u unit, goal target) row {
@@ -121,13 +127,7 @@ func (r *results) row(title string, m mode, u unit, goal target) row {
 		if s.Broker == harness.Weir {
 			out.weir = values
 		} else if out.kafka == nil || u.score(values.median()) > u.score(out.kafka.median()) {
-			out.kafka, out.kafkaNote = values, ""
-			if s.name == tunedName {
-				out.kafkaNote = ", tuned"
-			}
-			if r.cold[s] {
-				out.kafkaNote += ", still warming"
-			}
+			out.kafka, out.tuned, out.cold = values, s.name == tunedName, r.cold[s]
 		}
 	}
 	return out

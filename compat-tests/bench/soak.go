@@ -16,7 +16,7 @@ const (
 // soak holds three nodes at full load, sharing the time among the shapes. Nothing fails, so any
 // change of leader or ISR is a false alarm.
 func (b *bench) soak() error {
-	contenders, err := b.contenders(3, weirName, stockName)
+	contenders, err := b.contenders(3, weirName, b.oneKafka())
 	if err != nil {
 		return err
 	}

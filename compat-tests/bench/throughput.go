@@ -10,7 +10,7 @@ const primeTime = 200 * time.Millisecond
 
 // throughput measures each shape at saturation.
 func (b *bench) throughput(nodes int, modes []mode) error {
-	contenders, err := b.contenders(nodes, weirName, stockName, tunedName)
+	contenders, err := b.contenders(nodes, b.rivals()...)
 	if err != nil {
 		return err
 	}
@@ -22,8 +22,14 @@ func (b *bench) throughput(nodes int, modes []mode) error {
 		}
 		for _, m := range modes {
 			cpu, rate := s.targets(nodes, m)
-			b.report(r.row(title, m, perCPUSecond, cpu))
-			b.report(r.row(title, m, perSecond, rate))
+			for _, figure := range []row{r.row(title, m, perCPUSecond, cpu), r.row(title, m, perSecond, rate)} {
+				b.report(figure)
+				if m == asShipped && figure.tuned {
+					b.tunedLead++
+				} else if m == asShipped {
+					b.tunedLead--
+				}
+			}
 			if m == asShipped && nodes == 1 {
 				b.report(r.row(title, m, residentMiB, times(3)))
 			}
@@ -89,7 +95,7 @@ func (b *bench) saturate(l *load) (sample, error) {
 
 // strain measures the variations of bulk, and the draining of a backlog under load.
 func (b *bench) strain() error {
-	contenders, err := b.contenders(1, weirName, stockName, tunedName)
+	contenders, err := b.contenders(1, b.rivals()...)
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ var (
 // tools confirms the bulk figure with Kafka's own Java tools. They cost more CPU than either broker,
 // so their rates say little and have no target.
 func (b *bench) tools() error {
-	contenders, err := b.contenders(1, weirName, stockName, tunedName)
+	contenders, err := b.contenders(1, b.rivals()...)
 	if err != nil {
 		return err
 	}
