@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -13,7 +12,7 @@ import (
 // addRaftVoter lets a node join etcd and waits until it votes. The node itself supplies its address
 // and raft ID when it joins, and the reply always waits for the commit.
 func (n *Node) addRaftVoter(c *call, req *kmsg.AddRaftVoterRequest) kmsg.Response {
-	ctx, cancel := context.WithTimeout(c.ctx, min(time.Duration(req.TimeoutMillis)*time.Millisecond, n.static.RequestTimeout))
+	ctx, cancel := n.adminContext(c, req.TimeoutMillis)
 	defer cancel()
 	err := n.checkClusterID(req.ClusterID)
 	if err == nil {
@@ -24,7 +23,7 @@ func (n *Node) addRaftVoter(c *call, req *kmsg.AddRaftVoterRequest) kmsg.Respons
 
 // removeRaftVoter takes the directory ID that describeQuorum gives.
 func (n *Node) removeRaftVoter(c *call, req *kmsg.RemoveRaftVoterRequest) kmsg.Response {
-	ctx, cancel := context.WithTimeout(c.ctx, n.static.RequestTimeout)
+	ctx, cancel := n.adminContext(c, 0)
 	defer cancel()
 	err := n.removeVoter(ctx, req)
 	return &kmsg.RemoveRaftVoterResponse{Version: req.Version, ErrorCode: protocol.CodeOf(err), ErrorMessage: protocol.MessageOf(err)}
@@ -46,7 +45,7 @@ func (n *Node) removeVoter(ctx context.Context, req *kmsg.RemoveRaftVoterRequest
 
 // unregisterController forgets a controller-only node that is no longer a voter.
 func (n *Node) unregisterController(c *call, req *kmsg.UnregisterControllerRequest) kmsg.Response {
-	ctx, cancel := context.WithTimeout(c.ctx, n.static.RequestTimeout)
+	ctx, cancel := n.adminContext(c, 0)
 	defer cancel()
 	err := n.cluster.UnregisterController(ctx, req.ControllerID)
 	return &kmsg.UnregisterControllerResponse{Version: req.Version, ErrorCode: protocol.CodeOf(err), ErrorMessage: protocol.MessageOf(err)}

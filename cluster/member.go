@@ -271,7 +271,13 @@ func (m *Member) Quorum() *Quorum { return m.quorum }
 func (m *Member) Fatal() <-chan error { return m.fatal }
 
 // Drain moves the node's leaderships to other nodes, ahead of Close.
-func (m *Member) Drain(ctx context.Context) error { return m.node.Drain(ctx) }
+func (m *Member) Drain(ctx context.Context) error {
+	// etcd goes first, so that the change of its leader interrupts none of the writes that follow.
+	if server := m.server.Load(); server != nil {
+		server.HandOver()
+	}
+	return m.node.Drain(ctx)
+}
 
 // Close leaves the cluster. Local.Apply is not called once it has returned.
 func (m *Member) Close() error { return m.closed() }

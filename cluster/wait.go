@@ -11,7 +11,7 @@ import (
 const (
 	firstPause = 10 * time.Millisecond
 	maxPause   = 200 * time.Millisecond
-	// patience is how long a wait lasts before it is worth a log line; reminders follow at reminderInterval.
+	// patience is the least time before a reason for waiting is logged; the same one waits for reminderInterval.
 	patience         = time.Second
 	reminderInterval = 10 * time.Second
 )
@@ -23,7 +23,7 @@ func (e permanentError) Unwrap() error { return e.error }
 
 // persist repeats attempt until it succeeds, fails permanently or ctx ends, and logs what holds it up.
 func persist(ctx context.Context, log *zap.Logger, waitingFor string, attempt func() error) error {
-	nextReport := time.Now().Add(patience)
+	reportedAt, reported := time.Now(), ""
 	for pause := firstPause; ; pause = min(2*pause, maxPause) {
 		err := attempt()
 		if permanent, ok := errors.AsType[permanentError](err); ok {
@@ -32,9 +32,9 @@ func persist(ctx context.Context, log *zap.Logger, waitingFor string, attempt fu
 		if err == nil {
 			return nil
 		}
-		if ctx.Err() == nil && time.Now().After(nextReport) {
-			log.Warn("waiting for "+waitingFor, zap.String("reason", err.Error()))
-			nextReport = time.Now().Add(reminderInterval)
+		if since := time.Since(reportedAt); ctx.Err() == nil && (since > reminderInterval || since > patience && err.Error() != reported) {
+			reportedAt, reported = time.Now(), err.Error()
+			log.Warn("waiting for "+waitingFor, zap.String("reason", reported))
 		}
 		if !sleep(ctx, pause) {
 			return errors.Join(context.Cause(ctx), err)

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/weirmq/weir/config"
@@ -152,7 +153,7 @@ func (r *remote) findMember(ctx context.Context) (probed, error) {
 // probeUntilLed sits out an election, so that a frozen member's timeout does not delay the next try.
 func (r *remote) probeUntilLed(ctx context.Context, endpoint string) probed {
 	p := probed{endpoint: endpoint}
-	if p.client, p.err = r.client(endpoint); p.err != nil {
+	if p.client, p.err = r.client(ctx, endpoint); p.err != nil {
 		return p
 	}
 	for {
@@ -220,7 +221,7 @@ func (r *remote) endpoints() []string {
 	return r.known
 }
 
-func (r *remote) client(endpoint string) (*clientv3.Client, error) {
+func (r *remote) client(ctx context.Context, endpoint string) (*clientv3.Client, error) {
 	r.mu.Lock()
 	client := r.clients[endpoint]
 	r.mu.Unlock()
@@ -229,6 +230,11 @@ func (r *remote) client(endpoint string) (*clientv3.Client, error) {
 	}
 	c := r.template
 	c.Endpoints = []string{endpoint}
+	if c.Username != "" {
+		if err := r.checkConnection(ctx, c); err != nil {
+			return nil, err
+		}
+	}
 	client, err := clientv3.New(c)
 	if err != nil {
 		return nil, err
@@ -244,6 +250,20 @@ func (r *remote) client(endpoint string) (*clientv3.Client, error) {
 	}
 	r.clients[endpoint] = client
 	return client, nil
+}
+
+// checkConnection finds the faults of network and TLS that logging in would report only as a timeout.
+func (r *remote) checkConnection(ctx context.Context, c clientv3.Config) error {
+	c.Username, c.Password, c.DialTimeout = "", "", 0
+	anonymous, err := clientv3.New(c)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = anonymous.Close() }() // it has nothing in flight
+	if _, err := r.probe(ctx, anonymous); status.Code(err) == codes.Unavailable {
+		return err
+	}
+	return ctx.Err()
 }
 
 // sleep reports false if ctx ended first.

@@ -62,6 +62,7 @@ type Server struct {
 	log     *zap.Logger
 	network func() *network // started on first use
 
+	handingOver   sync.WaitGroup
 	reconfiguring sync.Mutex // raft drops a membership change made while another is pending
 }
 
@@ -160,12 +161,26 @@ func (s *Server) Ready() <-chan struct{} { return s.etcd.ReadyNotify() }
 // Stopped is closed when the member has stopped. Before Close, that means it was removed from the cluster.
 func (s *Server) Stopped() <-chan struct{} { return s.etcd.StopNotify() }
 
-// Close hands raft leadership to another member, if this one has it, and stops.
+// HandOver gives raft leadership to another member, if this one has it, to spare the cluster an election.
+func (s *Server) HandOver() {
+	done := make(chan struct{})
+	s.handingOver.Go(func() {
+		defer close(done)
+		if err := s.etcd.TryTransferLeadershipOnShutdown(); err != nil {
+			s.log.Debug("etcd's leadership was not handed over", zap.Error(err))
+		}
+	})
+	select {
+	case <-done:
+	case <-time.After(handoverTimeout): // etcd would wait many seconds for a successor that is itself stopping
+	}
+}
+
+// Close hands over raft leadership and stops.
 func (s *Server) Close() error {
-	// etcd would wait many seconds for a successor that is itself stopping.
-	giveUp := time.AfterFunc(handoverTimeout, s.etcd.HardStop)
-	s.etcd.Stop()
-	giveUp.Stop()
+	s.HandOver()
+	s.etcd.HardStop()
+	s.handingOver.Wait()
 	if s.address == "" {
 		return nil
 	}
