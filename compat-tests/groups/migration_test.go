@@ -163,7 +163,9 @@ type franzClient struct {
 func (m *migration) startFranz(protocol string) client {
 	c := &franzClient{owned: map[int32]bool{}}
 	track := func(owned bool) func(context.Context, *kgo.Client, map[string][]int32) {
-		return func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) { c.track(partitions[m.topic], owned) }
+		return func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
+			c.track(partitions[m.topic], owned)
+		}
 	}
 	options := []kgo.Opt{
 		kgo.ConsumerGroup(m.group), kgo.ConsumeTopics(m.topic), kgo.Balancers(kgo.RangeBalancer()), kgo.HeartbeatInterval(200 * time.Millisecond),
