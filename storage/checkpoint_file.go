@@ -73,7 +73,7 @@ type checkpointFile struct {
 // checkpointContents is what a checkpoint file's records add up to.
 type checkpointContents struct {
 	mark   mark
-	states map[int64][]record // by incarnation: a state, if there is one yet, then its guards
+	states map[int64][]record // by incarnation: a state, then its guards
 	graves map[int64]*grave
 }
 
@@ -138,6 +138,7 @@ func (c *checkpointContents) apply(r record) error {
 		delete(c.states, r.incarnation)
 	case gone != nil:
 		gone.buried = gone.buried || r.kind == recordBuried
+	case r.kind == recordGuard && c.states[r.incarnation] == nil: // the journal still has all of the log
 	case r.kind == recordState, r.kind == recordGuard:
 		earlier := c.states[r.incarnation]
 		if r.kind == recordState {

@@ -367,3 +367,20 @@ func TestALostOrDamagedIndexIsRebuilt(t *testing.T) {
 		}
 	}
 }
+
+func TestSettingALogAsideDuringItsFirstCheckpoint(t *testing.T) {
+	atEachChange(t, func(m *machine) (action, check func()) {
+		l, other := m.create("t", m.topic(1<<20)), m.create("u", m.topic(1<<20))
+		m.ack(l, 100)
+		want := m.ack(other, 100)
+		m.disk.SetFault(func(op vfs.Op, _ string) error {
+			if op == vfs.OpSync {
+				m.disk.SetFault(nil)
+				m.add(l, 100)
+				m.ok(m.store.SetAside(l))
+			}
+			return nil
+		})
+		return m.checkpointIgnoringStop, func() { m.expect(m.find(other), want) }
+	})
+}

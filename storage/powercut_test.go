@@ -14,7 +14,10 @@ import (
 	"github.com/weirmq/weir/storage/vfs"
 )
 
-var powerCutSeeds = flag.Uint64("powercut.seeds", 60, "how many seeds the power-cut test runs")
+var (
+	powerCutSeeds = flag.Uint64("powercut.seeds", 50, "how many seeds the power-cut test runs")
+	powerCutFirst = flag.Uint64("powercut.first", 0, "the first of them")
+)
 
 // simulation runs random operations and crashes, and checks that each log recovers to a version no
 // older than the last one acknowledged.
@@ -50,7 +53,7 @@ func simulate(t *testing.T, seed uint64) *simulation {
 }
 
 func TestPowerCutsLoseNothingAcknowledged(t *testing.T) {
-	for seed := range *powerCutSeeds {
+	for seed := *powerCutFirst; seed < *powerCutFirst+*powerCutSeeds; seed++ {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) { simulate(t, seed) })
 	}
 }

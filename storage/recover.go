@@ -62,9 +62,6 @@ func (r *recovery) load(contents *checkpointContents) error {
 	}
 	for _, incarnation := range slices.Sorted(maps.Keys(contents.states)) {
 		records := contents.states[incarnation]
-		if records[0].kind != recordState {
-			return fmt.Errorf("%s: %w", r.checkpoints.path, errMalformed)
-		}
 		l, err := decodeLog(r.dir, records[0])
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.checkpoints.path, err)
