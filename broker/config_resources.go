@@ -84,9 +84,9 @@ func (n *Node) checkEdit(e *edit, repeated, replace bool) error {
 		return err
 	}
 	for _, change := range e.changes {
-		// The controller chooses eligible leaders by this minimum, so brokers must not differ in it.
-		if change.Name == "min.insync.replicas" && change.Op != config.OpDelete {
-			return protocol.Errorf(kerr.InvalidConfig, "min.insync.replicas cannot be set for one broker; set it for all brokers or for a topic")
+		// The controller chooses eligible leaders by these, so they belong to no one broker.
+		if (change.Name == "min.insync.replicas" || change.Name == "unclean.leader.election.enable") && change.Op != config.OpDelete {
+			return protocol.Errorf(kerr.InvalidConfig, "%s cannot be set for one broker; set it for all brokers or for a topic", change.Name)
 		}
 	}
 	return nil

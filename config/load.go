@@ -80,7 +80,10 @@ func fromGiven(given map[string]string, host machine) (*Broker, []Notice, error)
 		return nil, notices, err
 	}
 	b, err := build(static, host)
-	return b, notices, err
+	if err != nil {
+		return nil, notices, err
+	}
+	return b, append(notices, b.misplaced()...), nil
 }
 
 func readFile(path string) (map[string]string, error) {

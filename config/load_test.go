@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -41,11 +42,19 @@ func TestKafkasStockFilesLoad(t *testing.T) {
 		b, notices := load(t, Sources{File: "testdata/" + name + ".properties"})
 		equal(t, name, fmt.Sprint(b.NodeID, b.IsBroker, b.IsController, b.AdvertisedListeners, b.AdvertisedControllerListener), want)
 		equal(t, "voters", b.Voters, []Voter{{-1, "localhost", 9093}})
-		equal(t, "notices", notices, []Notice{{Message: InertMessage, Settings: []string{
+		equal(t, "first notice", notices[:1], []Notice{{Message: InertMessage, Settings: []string{
 			"num.io.threads", "num.network.threads", "num.recovery.threads.per.data.dir",
 			"share.coordinator.state.topic.min.isr", "share.coordinator.state.topic.replication.factor",
 		}}})
+		equal(t, "a warning", slices.ContainsFunc(notices, func(n Notice) bool { return n.Warning }), false)
 	}
+}
+
+func TestSettingForTheOtherRoleIsNamed(t *testing.T) {
+	_, notices := load(t, Sources{Overrides: strings.Fields(voter + "process.roles=controller default.replication.factor=2")})
+	equal(t, "notices", notices, []Notice{{
+		Message: "these settings take effect on brokers, not on this controller", Settings: []string{"default.replication.factor"},
+	}})
 }
 
 func TestFilesMeanTheSameHoweverTheyWereSaved(t *testing.T) {

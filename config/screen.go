@@ -71,6 +71,24 @@ func screen(given map[string]string) (static map[string]string, notices []Notice
 	return static, notices, nil
 }
 
+// misplaced names the settings that only the role which this node lacks would read.
+func (b *Broker) misplaced() []Notice {
+	var notice Notice
+	switch {
+	case !b.IsBroker:
+		notice.Message = "these settings take effect on brokers, not on this controller"
+		notice.Settings = []string{"default.replication.factor", "delete.topic.enable", "min.insync.replicas", "num.partitions"}
+	case !b.IsController:
+		notice.Message = "these settings take effect on controllers, not on this broker"
+		notice.Settings = []string{"auto.leader.rebalance.enable", "leader.imbalance.check.interval.seconds", "unclean.leader.election.enable"}
+	}
+	notice.Settings = slices.DeleteFunc(notice.Settings, func(name string) bool { return !b.IsSet(name) })
+	if len(notice.Settings) == 0 {
+		return nil
+	}
+	return []Notice{notice}
+}
+
 // Inert returns, in order, the names among settings that are accepted but have no meaning in weir.
 func Inert(scope Scope, settings map[string]string) []string {
 	var names []string
