@@ -73,10 +73,37 @@ func (d *detector) heartbeat(beat heartbeat, now time.Time) {
 	}
 }
 
-// suspectNode shortens a node's session, after its connection broke or it lost the election key.
-func (d *detector) suspectNode(node int32, now time.Time) {
-	if w := d.watches[node]; w != nil && w.deadline.After(now.Add(d.suspect)) {
-		w.deadline, w.heard = now.Add(d.suspect), false
+// suspectNode shortens a node's session, after its connection broke.
+func (d *detector) suspectNode(node int32, now time.Time) { d.hasten(node, now.Add(d.suspect)) }
+
+func (d *detector) hasten(node int32, deadline time.Time) {
+	if w := d.watches[node]; w != nil && w.deadline.After(deadline) {
+		w.deadline, w.heard = deadline, false
+	}
+}
+
+// succession is how a node came to be the controller.
+type succession struct {
+	predecessor int32
+	// fate is broken or unanswered if the predecessor seemed dead, and otherwise answered.
+	fate           outcome
+	afterIsolation bool // the predecessor yielded because it heard too few brokers
+}
+
+// inherit takes in what the succession says about the brokers. When a controller dies, the living
+// are already looking for the next one, and any that died with it should not cost a whole session more.
+func (d *detector) inherit(s succession, now time.Time) {
+	if s.afterIsolation {
+		d.believeUntil = now.Add(3 * d.session)
+	}
+	if s.fate == answered {
+		return
+	}
+	for node := range d.watches {
+		d.hasten(node, now.Add(d.session/2))
+	}
+	if d.suspectNode(s.predecessor, now); s.fate == broken {
+		d.hasten(s.predecessor, now.Add(d.suspect/2))
 	}
 }
 

@@ -53,6 +53,13 @@ func TestBrokenConnectionOnlyShortensTheSession(t *testing.T) {
 	w.pass(w.detector.suspect, ids(1, 2), verdict{fence: ids(3)})
 }
 
+func TestBrokersThatDiedWithTheControllerAreFencedEarly(t *testing.T) {
+	w := newWatched(t, 5)
+	w.detector.inherit(succession{predecessor: 2, fate: broken}, w.now)
+	w.pass(w.detector.suspect/2, ids(1, 4, 5), verdict{fence: ids(2)})
+	w.pass(w.detector.session/2, ids(1, 4, 5), verdict{fence: ids(2, 3)})
+}
+
 func TestControllersOwnPauseFencesNobody(t *testing.T) {
 	w := newWatched(t, 3)
 	w.now = w.now.Add(time.Minute)
@@ -68,7 +75,7 @@ func TestControllerThatLosesMostNodesFencesNoneAndYields(t *testing.T) {
 	w.pass(w.detector.session, ids(1, 2, 3), verdict{fence: ids(4, 5)})
 
 	w = newWatched(t, 3) // Its successor hears no more, so they are dead indeed.
-	w.detector.believeUntil = w.now.Add(time.Minute)
+	w.detector.inherit(succession{afterIsolation: true}, w.now)
 	w.pass(w.detector.session, ids(1), verdict{fence: ids(2, 3)})
 }
 
@@ -90,7 +97,7 @@ func TestStandbyJudgesTheController(t *testing.T) {
 		for _, beat := range test.beats {
 			s.record(beat, time.Hour)
 		}
-		if s.lost(test.fenced) != test.lost {
+		if (s.fate(test.fenced) != answered) != test.lost {
 			t.Errorf("%s: lost is %v", test.name, !test.lost)
 		}
 	}

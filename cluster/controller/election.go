@@ -87,7 +87,7 @@ func (n *Node) claim() metadata.Election {
 // standBy looks at the election key whenever the controller is in doubt, and takes it if it should.
 func (n *Node) standBy(ctx context.Context) error {
 	wake(n.doubt)
-	dead := int32(none) // the controller that this node last tried to replace as dead
+	var how succession
 	for {
 		select {
 		case <-n.doubt:
@@ -95,14 +95,13 @@ func (n *Node) standBy(ctx context.Context) error {
 			return ctx.Err()
 		}
 		old, err := n.readElection(ctx)
-		take, lost := n.shouldTakeOver(old, err == nil)
+		take, fate := n.shouldTakeOver(old, err == nil)
 		if !take {
 			continue
 		}
 		if !n.holds(old) { // Otherwise an earlier swap committed after all.
-			if dead = none; lost {
-				dead = old.Node
-			}
+			// A key that names a process but no node was yielded by a controller that heard too few.
+			how = succession{old.Node, fate, old.Node == none && old.Incarnation != protocol.UUID{}}
 		}
 		won, err := n.swapElection(ctx, old.Revision, n.claim())
 		if err != nil {
@@ -111,19 +110,17 @@ func (n *Node) standBy(ctx context.Context) error {
 			}
 			continue
 		}
-		// A key that names a process but no node was yielded by a controller that heard too few.
-		afterIsolation := old.Node == none && old.Incarnation != protocol.UUID{}
-		if isolated := n.rule(ctx, won, dead, afterIsolation); isolated {
+		if isolated := n.rule(ctx, won, how); isolated {
 			if err := pause(ctx, n.timing.session, nil); err != nil { // Let another node try first.
 				return err
 			}
 		}
-		dead = none
+		how = succession{}
 	}
 }
 
-// shouldTakeOver also says whether the reason is that the controller seems dead.
-func (n *Node) shouldTakeOver(election metadata.Election, readOK bool) (take, lost bool) {
+// shouldTakeOver also says what seems to have become of the controller.
+func (n *Node) shouldTakeOver(election metadata.Election, readOK bool) (take bool, fate outcome) {
 	image, now := n.opts.Images.Image(), time.Now()
 	fenced := n.BrokerEpoch(image) != none && image.Brokers[n.id()].Fenced
 	n.mu.Lock()
@@ -131,13 +128,13 @@ func (n *Node) shouldTakeOver(election metadata.Election, readOK bool) (take, lo
 	n.standby.recordRead(readOK, now)
 	switch {
 	case !readOK || !n.opts.CanLead || n.retired.Load() || election != n.target.Election:
-		return false, false
+		return false, answered
 	case election.Node == none || n.holds(election):
-		return true, false
+		return true, answered
 	case election.Node == n.id() && (election.Address == n.opts.Address || election.Address == ""):
-		return true, true // This node's previous process had the key.
+		return true, answered // This node's previous process had the key.
 	default:
-		lost = n.standby.lost(fenced)
-		return lost || n.standby.stranded(now), lost
+		fate = n.standby.fate(fenced)
+		return fate != answered || n.standby.stranded(now), fate
 	}
 }

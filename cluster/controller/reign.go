@@ -60,17 +60,14 @@ type job struct {
 }
 
 // rule is the controller until it is deposed or yields, and reports whether it yielded as isolated.
-func (n *Node) rule(ctx context.Context, won metadata.Election, dead int32, afterIsolation bool) bool {
+func (n *Node) rule(ctx context.Context, won metadata.Election, how succession) bool {
 	now := time.Now()
 	r := &reign{
 		node: n, jobs: make(chan job), wake: make(chan struct{}, 1), ended: make(chan struct{}), election: won,
 		detector: newDetector(n.timing, n.id(), now), nextRebalance: now.Add(n.opts.Config.LeaderImbalanceCheckInterval),
 	}
-	if afterIsolation {
-		r.detector.believeUntil = now.Add(3 * n.timing.session)
-	}
 	r.detector.follow(n.opts.Images.Image(), now)
-	r.detector.suspectNode(dead, now)
+	r.detector.inherit(how, now)
 	n.reign.Store(r)
 	n.observe(won, won.Revision)
 	if n.opts.Address != "" {

@@ -54,13 +54,19 @@ func (s *standby) recordRead(ok bool, now time.Time) {
 	}
 }
 
-// lost reports whether the controller seems dead.
-func (s *standby) lost(fenced bool) bool {
+// fate returns broken or unanswered if the controller seems dead, and otherwise answered.
+func (s *standby) fate(fenced bool) outcome {
 	patience := 1
 	if fenced {
 		patience = fencedPatience
 	}
-	return s.breaks >= brokenBeats*patience || s.silence >= 3*s.beatTimeout()*time.Duration(patience)
+	switch {
+	case s.breaks >= brokenBeats*patience:
+		return broken
+	case s.silence >= 3*s.beatTimeout()*time.Duration(patience):
+		return unanswered
+	}
+	return answered
 }
 
 // stranded reports whether the controller is alive but cut off from a store that works. When the
