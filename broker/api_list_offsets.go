@@ -31,6 +31,8 @@ func (n *Node) listOffsets(c *call, req *kmsg.ListOffsetsRequest) kmsg.Response 
 			*result = kmsg.ListOffsetsResponseTopicPartition{Partition: asked.Partition, Offset: -1, Timestamp: -1, LeaderEpoch: -1}
 			since, special := specialTimestamps[asked.Timestamp]
 			switch {
+			case req.ReplicaID >= 0 && asked.UnknownTags.Len() > 0:
+				result.Offset = n.answerCleaningQuery(asked)
 			case mentions[protocol.TopicPartition{Topic: topic.Topic, Index: asked.Partition}] > 1:
 				result.ErrorCode = kerr.InvalidRequest.Code
 			case asked.Timestamp < 0 && (!special || req.Version < since):

@@ -19,6 +19,7 @@ import (
 	"github.com/weirmq/weir/coordinator/txn"
 	"github.com/weirmq/weir/replication"
 	"github.com/weirmq/weir/storage"
+	"github.com/weirmq/weir/storage/cleaner"
 )
 
 // Node is one running weir process. A controller-only node has no store, replicas or listeners.
@@ -29,6 +30,7 @@ type Node struct {
 	fatal  chan error
 
 	store    *storage.Store
+	cleaner  *cleaner.Cleaner
 	cluster  *cluster.Member
 	replicas *replication.Manager
 	txns     *txn.Coordinator
@@ -111,6 +113,9 @@ func (n *Node) start(ctx context.Context) (err error) {
 		n.replicas.Run(ctx, replication.Links{Dial: n.dial, AlterISR: n.cluster.Controller().AlterISR})
 	})
 	n.coordinating.start(n.txns.Run)
+	if n.static.LogCleanerEnable {
+		n.replicating.start(n.cleaner.Run)
+	}
 	for _, l := range n.listeners {
 		n.serving.start(func(ctx context.Context) { n.accept(ctx, l) })
 	}
@@ -126,6 +131,7 @@ func (n *Node) openStore() (err error) {
 		Config: n.static, Store: n.store, Logger: n.log, Now: time.Now, Random: rand.Int32, AfterAcks: n.ready.flush,
 		StorageFailed: n.checkDirectories,
 	})
+	n.cleaner = cleaner.New(cleaner.Options{Store: n.store, Config: n.static, Logger: n.log, Now: time.Now, CleanedElsewhere: n.cleanedElsewhere})
 	n.storing.start(n.store.Run)
 	return nil
 }

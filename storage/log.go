@@ -45,6 +45,7 @@ type Log struct {
 	producers producers.State
 	snapshots []snapshot
 	aborted   []producers.Aborted // by last offset
+	cleaned   Cleaned
 
 	marks   journalMarks
 	listed  bool   // in dir.cached; guarded by dir.io
@@ -88,7 +89,7 @@ func newLog(d *dir, label label) *Log {
 func (l *Log) restartAt(offset int64) {
 	l.start, l.highWatermark, l.synced, l.end = offset, offset, offset, offset
 	l.segments = []*segment{newSegment(offset)}
-	l.epochs, l.producers, l.snapshots, l.aborted = nil, producers.State{}, nil, nil
+	l.epochs, l.producers, l.snapshots, l.aborted, l.cleaned = nil, producers.State{}, nil, nil, Cleaned{}
 	l.dropRecent()
 }
 

@@ -58,7 +58,7 @@ func (d *decoder) label() (b label) {
 func (l *Log) appendState(dst []byte) []byte {
 	l.takeSnapshot()
 	dst = appendBytes(l.label.append(dst), l.damage)
-	dst = appendInts(dst, l.position, l.start, l.highWatermark, l.end, int64(len(l.segments)))
+	dst = appendInts(dst, l.position, l.start, l.highWatermark, l.end, l.cleaned.Offset, l.cleaned.NextHorizonMs, int64(len(l.segments)))
 	for _, s := range l.segments {
 		inline := s.entries[s.spilling:]
 		dst = appendInts(dst, s.base, s.size, s.maxTimestamp, s.firstTimestamp, s.untimedMs, s.version,
@@ -90,6 +90,7 @@ func decodeLog(home *dir, r record) (*Log, error) {
 	l := newLog(home, d.label())
 	l.incarnation, l.damage = r.incarnation, string(d.bytes())
 	l.position, l.start, l.highWatermark, l.end = d.int(), d.int(), d.int(), d.int()
+	l.cleaned = Cleaned{d.int(), d.int()}
 	l.synced, l.recentFrom = l.end, l.end
 	l.segments = make([]*segment, d.count())
 	for i := range l.segments {

@@ -138,6 +138,7 @@ func (l *Log) applyCut(c *cut, record recorder) (r rewrite, err error) {
 	l.recent, l.flushed, l.claimed = l.recent[:kept], min(l.flushed, kept), min(l.claimed, kept)
 	l.end = c.end
 	l.start, l.highWatermark, l.synced, l.recentFrom = min(l.start, l.end), min(l.highWatermark, l.end), min(l.synced, l.end), min(l.recentFrom, l.end)
+	l.cleaned.Offset = min(l.cleaned.Offset, l.end)
 	l.epochs.cutFrom(l.end)
 	l.aborted = l.aborted[:l.abortedBefore(l.end)]
 	l.snapshots = slices.DeleteFunc(l.snapshots, func(s snapshot) bool { return s.offset > l.end })
