@@ -26,25 +26,50 @@ var shapes = []shape{{"tiny", 12, 32, 1, 270}, {"wide", 1000, 8, 100, 500}, {"bu
 func BenchmarkAppend(b *testing.B) {
 	for _, s := range shapes {
 		b.Run(s.name, func(b *testing.B) { s.run(b, vfs.OS{}) })
-		b.Run(s.name+"-slow-sync", func(b *testing.B) { s.run(b, slowSyncs{vfs.OS{}}) })
+		b.Run(s.name+"-slow-sync", func(b *testing.B) { s.run(b, &slowDisk{FS: vfs.OS{}, sync: 2 * time.Millisecond}) })
+		b.Run(s.name+"-slow-disk", func(b *testing.B) { s.run(b, &slowDisk{FS: vfs.OS{}, sync: time.Millisecond, perByte: 8}) })
 	}
 }
 
-// slowSyncs adds the 2 ms that a cloud volume takes to sync.
-type slowSyncs struct{ vfs.FS }
+// slowDisk is a cloud volume: syncs take a while, and all writes share its bandwidth.
+type slowDisk struct {
+	vfs.FS
+	sync, perByte time.Duration
+	mu            sync.Mutex
+	busyUntil     time.Time
+}
 
-type slowFile struct{ vfs.File }
+type slowFile struct {
+	vfs.File
+	disk *slowDisk
+}
 
-func (s slowSyncs) Open(path string, flags vfs.Flag) (vfs.File, error) {
-	f, err := s.FS.Open(path, flags)
+func (d *slowDisk) Open(path string, flags vfs.Flag) (vfs.File, error) {
+	f, err := d.FS.Open(path, flags)
 	if err != nil {
 		return nil, err
 	}
-	return slowFile{f}, nil
+	return slowFile{f, d}, nil
+}
+
+// queue adds bytes to what the disk has to write, and returns how long all of that will take.
+func (d *slowDisk) queue(bytes int) time.Duration {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	wait := max(time.Until(d.busyUntil), 0) + time.Duration(bytes)*d.perByte
+	d.busyUntil = time.Now().Add(wait)
+	return wait
+}
+
+func (f slowFile) WriteAt(p []byte, offset int64) (int, error) {
+	if wait := f.disk.queue(len(p)); wait > 2*time.Millisecond { // shorter sleeps overshoot
+		time.Sleep(wait - time.Millisecond)
+	}
+	return f.File.WriteAt(p, offset)
 }
 
 func (f slowFile) Sync() error {
-	time.Sleep(2 * time.Millisecond)
+	time.Sleep(f.disk.queue(0) + f.disk.sync)
 	return f.File.Sync()
 }
 

@@ -10,6 +10,7 @@ type committer struct {
 	spare   []progress
 	moved   []*Log
 	busy    stopwatch
+	speed   diskSpeed
 }
 
 // commit makes the waiting group durable, if it is at least as urgent as u, and tells those who wait.
@@ -58,6 +59,9 @@ func (d *dir) persist(g group) error {
 	if err := d.err(); err != nil {
 		return err
 	}
+	if done, err := d.bypassJournal(g); done {
+		return err
+	}
 	c := &d.committer
 	end := alignUp(g.end)
 	if end-d.replayFrom.Load() > c.ring.size {
@@ -67,6 +71,7 @@ func (d *dir) persist(g group) error {
 	}
 	// The first frame that could go unsynced is synced, so that recovery knows later ones may be lost.
 	sync := g.urgency != written || !d.relaxed.Swap(true)
+	began := d.store.now()
 	if g.end > g.start {
 		header := frameHeader{relaxed: d.relaxed.Load(), length: g.end - g.start, generation: d.generation, position: g.start, durable: c.durable}
 		if err := c.ring.writeFrame(d.journal.tail, header); err != nil {
@@ -80,6 +85,7 @@ func (d *dir) persist(g group) error {
 		return err
 	}
 	c.durable = end
+	c.speed.observe(g.end-g.start, d.store.now().Sub(began))
 	return nil
 }
 

@@ -91,6 +91,10 @@ func (d *dir) check(err error) error {
 // exclusively runs an operation on the directory's files. Its failure takes the directory offline.
 func (d *dir) exclusively(operation func() error) error {
 	d.io.Lock()
+	return d.runAndUnlock(operation)
+}
+
+func (d *dir) runAndUnlock(operation func() error) error {
 	defer d.io.Unlock()
 	if err := d.err(); err != nil {
 		return err

@@ -384,3 +384,46 @@ func TestSettingALogAsideDuringItsFirstCheckpoint(t *testing.T) {
 		return m.checkpointIgnoringStop, func() { m.expect(m.find(other), want) }
 	})
 }
+
+// narrowDisk makes each write to the journal, of one chunk at most, take a millisecond.
+func (m *machine) narrowDisk() (journalWrites *int) {
+	journalWrites = new(int)
+	m.disk.SetFault(func(op vfs.Op, path string) error {
+		if op == vfs.OpWrite && path == journalFile {
+			m.now, *journalWrites = m.now.Add(time.Millisecond), *journalWrites+1
+		}
+		return nil
+	})
+	return journalWrites
+}
+
+func TestBulkSkipsTheJournalOfASlowDiskAndIsStillDurable(t *testing.T) {
+	for stopAt, finished := 1, false; !finished; stopAt++ {
+		m := newMachine(t, uint64(stopAt))
+		m.limits.JournalBytes = 8 << 20
+		m.restart()
+		journalWrites := m.narrowDisk()
+		l := m.create("t", m.topic(1<<30))
+		want := m.ack(l, 10)
+		for range len(diskSpeed{}.perMiB) {
+			m.ack(l, bulkBytes)
+			m.ok(l.Truncate(1))
+		}
+		*journalWrites = 0
+		if want = append(want, m.ack(l, bulkBytes)...); *journalWrites != 0 {
+			t.Fatal("bulk went through the journal")
+		}
+		if want = append(want, m.ack(l, 10)...); *journalWrites == 0 {
+			t.Fatal("a small write skipped the journal")
+		}
+		unacknowledged := m.add(l, bulkBytes)
+		m.disk.StopAt(stopAt)
+		m.store.Commit()
+		finished = l.Offsets().Synced == 4
+		m.powerCut()
+		if finished || m.find(l).Offsets().End == 4 {
+			want = append(want, unacknowledged...)
+		}
+		m.expect(m.find(l), want)
+	}
+}

@@ -151,10 +151,10 @@ func (j *journal) takeBacklog(checkpoint bool) backlog {
 	return b
 }
 
-func (j *journal) hasChanges() bool {
+func (j *journal) changedLogs() int {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return len(j.changed) > 0
+	return len(j.changed)
 }
 
 // doom queues the removal of l's files.

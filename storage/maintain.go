@@ -88,7 +88,7 @@ func (d *dir) writeBack(now time.Time) error {
 	pause := now.Sub(s.moved)
 	switch {
 	case d.checkpointWanted.Load(), d.journalHalfFull(position),
-		d.journal.hasChanges() && (pause >= checkpointAfterPause || now.Sub(s.checkpointed) >= checkpointAtLeast):
+		d.journal.changedLogs() > 0 && (pause >= checkpointAfterPause || now.Sub(s.checkpointed) >= checkpointAtLeast):
 		return d.checkpoint(false)
 	case d.flushDue(position):
 		return d.flushBacklog(d.journal.takeBacklog(false), nil)
