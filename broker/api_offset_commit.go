@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -35,6 +36,7 @@ func (n *Node) offsetCommit(c *conn, body []byte) error {
 	finder := n.findTopics(c.ctx)
 	for _, topic := range req.Topics {
 		ref := replication.TopicRef{Name: topic.Topic, ID: topic.TopicID, ByID: req.Version >= firstOffsetsByID}
+		reply.request.Commits = slices.Grow(reply.request.Commits, len(topic.Partitions))
 		for _, p := range topic.Partitions {
 			reply.request.Commits = append(reply.request.Commits, finder.commit(ref, p.Partition, p.Offset, p.LeaderEpoch, p.Metadata))
 		}

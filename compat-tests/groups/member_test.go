@@ -28,7 +28,11 @@ type group struct {
 
 func newGroup(t *testing.T) *group {
 	t.Parallel()
-	g := &group{t: t, cluster: h.Shared(t, 1), id: h.Name(t)}
+	return newGroupOn(t, h.Shared(t, 1))
+}
+
+func newGroupOn(t *testing.T, cluster *h.Cluster) *group {
+	g := &group{t: t, cluster: cluster, id: h.Name(t)}
 	g.topic = g.cluster.CreateTopic(t, 4)
 	g.topicID = g.cluster.Metadata(t, g.topic).Topics[0].TopicID
 	_, addr := g.cluster.Coordinator(t, g.id)

@@ -136,12 +136,10 @@ func (c *classicGroup) makeRoom(m *classicMember, req *joinRequest) error {
 		}
 		return kerr.GroupMaxSizeReached
 	}
-	growth := req.size()
 	if m != nil {
-		// A consumer's metadata varies with what it owns; refusing that would break up a working group.
-		growth -= 2 * m.size()
+		return c.shard.admitChange(req.size() - m.size())
 	}
-	return c.shard.admit(growth, kerr.GroupMaxSizeReached)
+	return c.shard.admit(req.size(), kerr.GroupMaxSizeReached)
 }
 
 // issue reserves a member ID for one session timeout. Rebalances wait for its holder until then.

@@ -286,11 +286,11 @@ func (c *consumerGroup) enroll(previous *consumerMember, id string, p *profile) 
 }
 
 func (c *consumerGroup) makeRoom(previous *consumerMember, p *profile) error {
-	growth := p.size()
 	if previous != nil {
-		growth -= 2 * previous.size()
-	} else if limit := c.shard.config().GroupConsumerMaxSize; len(c.members) >= limit {
+		return c.shard.admitChange(p.size() - previous.size())
+	}
+	if limit := c.shard.config().GroupConsumerMaxSize; len(c.members) >= limit {
 		return protocol.Errorf(kerr.GroupMaxSizeReached, "the group has reached group.consumer.max.size (%d)", limit)
 	}
-	return c.shard.admit(growth, kerr.GroupMaxSizeReached)
+	return c.shard.admit(p.size(), kerr.GroupMaxSizeReached)
 }

@@ -32,11 +32,21 @@ func (s *Shard) recharge(charged *int, size int) {
 	*charged = size
 }
 
+// admitChange is admit for a member that is already in a group. A consumer's metadata varies with what it
+// owns, and refusing that would break up a working group, so members share a further quarter of the limit.
+func (s *Shard) admitChange(growth int) error {
+	limit := s.config().GroupCoordinatorMaxBytes
+	if s.owner.memory.Load()+int64(growth)-limit <= limit/4 {
+		return nil
+	}
+	return s.admit(growth, kerr.GroupMaxSizeReached)
+}
+
 // admit refuses growth past the node's limit. Whatever does not grow the state is always admitted, so
-// existing members keep their place and keep committing.
+// groups keep committing.
 func (s *Shard) admit(growth int, refusal *kerr.Error) error {
 	limit := s.config().GroupCoordinatorMaxBytes
-	if growth <= 0 || s.owner.memory.Load()+int64(growth) <= limit {
+	if growth <= 0 || int64(growth) <= limit-s.owner.memory.Load() {
 		return nil
 	}
 	if now := s.host.Now(); now.Sub(s.warnedFullAt) >= time.Minute {

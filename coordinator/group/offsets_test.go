@@ -272,6 +272,8 @@ func TestAtTheMemoryLimitOnlyGrowthIsRefused(t *testing.T) {
 	a.join()
 	b.req.Protocols[0].Metadata = subscription(2, 3)
 	b.join().joined(nil)
+	b.req.Protocols[0].Metadata = make([]byte, 2000)
+	b.join().joined(kerr.GroupMaxSizeReached)
 	s.Runtime.Resign(0)
 	s.want(s.c.memory.Load(), 0)
 }
