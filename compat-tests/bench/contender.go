@@ -101,8 +101,8 @@ func (m mode) side(c *contender) side {
 // sidesOf returns each side that the modes need, once.
 func sidesOf(contenders []*contender, modes ...mode) []side {
 	var sides []side
-	for _, m := range modes {
-		for _, c := range contenders {
+	for _, c := range contenders {
+		for _, m := range modes {
 			if s := m.side(c); !slices.Contains(sides, s) {
 				sides = append(sides, s)
 			}

@@ -15,8 +15,9 @@ import (
 // bench is one run of the benchmark.
 type bench struct {
 	options
-	fleet fleet
-	rows  []row // of the current scenario
+	fleet   fleet
+	rows    []row // of the current scenario
+	lastRan *contender
 	// tunedLead is how many more headline figures tuned Kafka has won than stock Kafka.
 	tunedLead int
 	// betterKafka, once set, is the only configuration of Kafka that is measured.
@@ -35,7 +36,7 @@ var scenarios = []scenario{
 	{name: "startup", title: "Start-up and idle memory", run: (*bench).startup},
 	{name: "throughput1", title: "Throughput, 1 node", run: func(b *bench) error { return b.throughput(1, b.modes1) }},
 	{name: "latency1", title: "Latency, 1 node", run: func(b *bench) error { return b.latency(1, 2000, b.modes1, bothSync) }, endsHeats: true},
-	{name: "strain", title: "Variations of bulk, 1 node", run: (*bench).strain},
+	{name: "strain", title: "Variations of bulk, 1 node", run: (*bench).strain, onRequest: true},
 	{name: "tools", title: "Kafka's own perf-test tools, 1 node", run: (*bench).tools},
 	{name: "transactions", title: "Transactions, 1 node", run: (*bench).transactions},
 	{name: "commits", title: "Offset commits, 1 node", run: (*bench).commits},

@@ -27,7 +27,9 @@ func (b *bench) alternate(title string, sides []side, run trial) (*results, erro
 	r := &results{sides: sides, samples: map[side][]sample{}}
 	for round := range b.runs {
 		for _, s := range sides {
-			syscall.Sync() // One broker's dirty pages must not be written during another's run.
+			if err := b.handOver(s.contender); err != nil {
+				return nil, err
+			}
 			got, err := run(s)
 			if err != nil {
 				return nil, s.failure(title, err)
@@ -37,6 +39,23 @@ func (b *bench) alternate(title string, sides []side, run trial) (*results, erro
 		}
 	}
 	return r, nil
+}
+
+// checkpointPause is longer than weir waits, once writes stop, before it checkpoints them.
+const checkpointPause = 2600 * time.Millisecond
+
+// handOver lets the broker that ran last finish its writing, which must not fall in another's run.
+func (b *bench) handOver(next *contender) error {
+	last := b.lastRan
+	b.lastRan = next
+	if last != next && slices.Contains(b.fleet.running, last) && last.Broker == harness.Weir && len(last.topics) > 0 {
+		time.Sleep(checkpointPause)
+		if _, err := last.settle(); err != nil {
+			return err
+		}
+	}
+	syscall.Sync()
+	return nil
 }
 
 func (s side) failure(title string, err error) error {
