@@ -18,6 +18,9 @@ import (
 	"github.com/weirmq/weir/compat-tests/harness"
 )
 
+// workerClass runs through harness.Java, because the file connectors need programs/java/AppInfoParser.java.
+const workerClass = "org.apache.kafka.connect.cli.ConnectDistributed"
+
 const workerSettings = `
 bootstrap.servers=%s
 listeners=http://%s
@@ -68,14 +71,14 @@ func TestConnectMovesAFileAcrossAWorkerRestart(t *testing.T) {
 	}
 
 	addLines()
-	worker := harness.Background(t, harness.Tool("connect-distributed", settings))
+	worker := harness.Background(t, harness.Java(workerClass, settings))
 	putConnector(t, rest, "source", map[string]string{"connector.class": "FileStreamSource", "file": input, "topic": topic, "exactly.once.support": "required"})
 	putConnector(t, rest, "sink", map[string]string{"connector.class": "FileStreamSink", "file": output, "topics": topic})
 	awaitOutput()
 	addLines()
 	require.NoError(t, worker.Kill())
 	addLines()
-	harness.Background(t, harness.Tool("connect-distributed", settings))
+	harness.Background(t, harness.Java(workerClass, settings))
 	awaitOutput()
 	follow(t, c, topic).requireValues(lines...)
 }

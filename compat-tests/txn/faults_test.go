@@ -40,11 +40,13 @@ func killInTurn(t *testing.T, c *harness.Cluster, application func() *exec.Cmd, 
 	for i, node := range c.Nodes {
 		awaitInSync(t, c)
 		require.NoError(t, node.Kill())
+		killed := time.Now()
 		if i == 1 { // This time the application dies too, and must recover with a broker down.
 			require.NoError(t, running.Kill())
 			running = harness.Background(t, application())
 		}
 		progress(running)
+		t.Logf("the application made progress %v after node %d was killed", time.Since(killed).Round(time.Millisecond), node.ID)
 		require.NoError(t, c.Start(node))
 	}
 	return running
