@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -18,7 +19,7 @@ import (
 
 // awaitInSync waits until every partition, the coordinators' included, has all its replicas in sync.
 func awaitInSync(t *testing.T, c *harness.Cluster) {
-	admin := c.Admin(t)
+	admin := kadm.NewClient(c.Client(t, quickRecovery...))
 	harness.Eventually(t, "every replica to be in sync", func() error {
 		topics, err := admin.ListTopicsWithInternal(harness.Context(t))
 		for _, topic := range topics {
