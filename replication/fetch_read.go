@@ -176,7 +176,7 @@ func (p *Partition) admitFollower(who *reader, at *position, a *answer, offsets 
 		v.config.RackAwareReplicaSelector && a.entry.highWatermark != a.HighWatermark
 	grant := readGrant{upto: offsets.End, truncations: p.truncations.Load()}
 	grant.throttled = !f.holdsWatermark && p.Config().LeaderThrottled.Contains(p.id.Index, p.manager.self)
-	if grant.throttled && now.Before(p.manager.leaderThrottle.openAt()) {
+	if grant.throttled && now.Before(p.manager.leaderThrottle.openAt(v.config.LeaderReplicationThrottledRate)) {
 		a.more = true
 		return readGrant{}, nil
 	}

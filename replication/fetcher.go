@@ -104,8 +104,11 @@ func (f *Fetcher) pause(follow *following, until time.Time) {
 // resume returns when the next paused partition is due, or the zero time.
 func (f *Fetcher) resume(now time.Time) (next time.Time) {
 	f.paused = slices.DeleteFunc(f.paused, func(follow *following) bool {
+		if follow.throttled && !now.Before(follow.retryAt) {
+			follow.retryAt = f.manager.followerResumeAt(now)
+		}
 		if !now.Before(follow.retryAt) {
-			follow.retryAt = time.Time{}
+			follow.retryAt, follow.throttled = time.Time{}, false
 			f.markDirty(follow)
 			return true
 		}
@@ -247,7 +250,7 @@ func (f *Fetcher) handlePartition(follow *following, reply *kmsg.FetchResponseTo
 		f.unsynced.Add(1) // The leader's DeleteRecords relies on the start that is reported.
 		log.Flush(f.synced)
 	}
-	if now.Before(resumeAt) {
+	if follow.throttled = now.Before(resumeAt); follow.throttled {
 		f.pause(follow, resumeAt)
 	} else if after.End != before.End || after.Start != before.Start || reply.DivergingEpoch.EndOffset >= 0 {
 		f.markDirty(follow)

@@ -26,6 +26,7 @@ type following struct {
 	// Owned by the fetcher.
 	inSession bool
 	dirty     bool // the leader must be told a new position
+	throttled bool // why it is paused
 	retryAt   time.Time
 	failures  int
 }
@@ -88,9 +89,15 @@ func (f *following) accept(reply *kmsg.FetchResponseTopicPartition, now time.Tim
 	m := p.manager
 	if p.Config().FollowerThrottled.Contains(p.id.Index, m.self) && !slices.Contains(p.state.ISR, m.self) {
 		m.followerThrottle.charge(len(reply.RecordBatches), m.Config().FollowerReplicationThrottledRate, now)
-		return m.followerThrottle.openAt(), nil
+		return m.followerResumeAt(now), nil
 	}
 	return time.Time{}, nil
+}
+
+// followerResumeAt returns when a throttled follower should next look at the throttle.
+func (m *Manager) followerResumeAt(now time.Time) time.Time {
+	wait := m.followerThrottle.openAt(m.Config().FollowerReplicationThrottledRate).Sub(now)
+	return now.Add(min(max(wait, 0), throttleRecheck))
 }
 
 // truncateToShared cuts the log to where the leader's epoch ends on both sides (KIP-279). If this

@@ -86,6 +86,18 @@ func TestThrottledFollowerPausesUntilItsDebtIsPaid(t *testing.T) {
 		r.now = r.now.Add(10 * time.Second)
 		r.settle(3)
 		r.expectLog("ab", 3)
+
+		r.setISR(1, 2)
+		r.produce("c", true)
+		r.now = r.now.Add(throttleRecheck)
+		r.settle(2, 3)
+		r.expectLog("ab", 3)
+		draft = r.image.Edit()
+		draft.SetBrokerConfigs(metadata.None, map[string]string{side + ".replication.throttled.rate": "1000000"})
+		r.publish(draft)
+		r.now = r.now.Add(throttleRecheck)
+		r.settle(3)
+		r.expectLog("abc", 3) // A raised limit applies without waiting out the old debt.
 	}
 }
 

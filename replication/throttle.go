@@ -10,14 +10,22 @@ import (
 type throttle struct {
 	mu     sync.Mutex
 	freeAt time.Time
+	rate   int64 // that the debt was run up at
 }
 
 // throttleBurst is how much unused time a throttle saves up.
 const throttleBurst = time.Second
 
-func (t *throttle) openAt() time.Time {
+// throttleRecheck is how soon a follower that the throttle holds back notices a raised limit.
+const throttleRecheck = time.Second
+
+// openAt returns when the next transfer may start. Raising the limit forgives the debt.
+func (t *throttle) openAt(bytesPerSecond int64) time.Time {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if bytesPerSecond > t.rate {
+		t.freeAt = time.Time{}
+	}
 	return t.freeAt
 }
 
@@ -27,7 +35,8 @@ func (t *throttle) charge(bytes int, bytesPerSecond int64, now time.Time) {
 	if earliest := now.Add(-throttleBurst); t.freeAt.Before(earliest) {
 		t.freeAt = earliest
 	}
-	// The cap lets a raised limit take effect soon, however low the old one was.
+	t.rate = bytesPerSecond
+	// The cap bounds the wait of a replica that is taken off the throttled list.
 	seconds := min(float64(bytes)/float64(max(bytesPerSecond, 1)), 30)
 	t.freeAt = t.freeAt.Add(time.Duration(seconds * float64(time.Second)))
 }

@@ -28,22 +28,29 @@ func awaitPartitions(t *testing.T, c *h.Cluster, topic, what string, wanted func
 			if n.Process == nil || !n.Running() {
 				continue
 			}
-			reply, err := h.Ask(n.Addr, &kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}})
-			if err != nil {
+			if err := checkPartitions(n, topic, wanted); err != nil {
 				return err
-			}
-			described := reply.(*kmsg.MetadataResponse).Topics[0]
-			if err := kerr.ErrorForCode(described.ErrorCode); err != nil {
-				return err
-			}
-			for _, p := range described.Partitions {
-				if !wanted(p) {
-					return fmt.Errorf("broker %d says %+v", n.ID, p)
-				}
 			}
 		}
 		return nil
 	})
+}
+
+func checkPartitions(n *h.Node, topic string, wanted func(partitionState) bool) error {
+	reply, err := h.Ask(n.Addr, &kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}})
+	if err != nil {
+		return err
+	}
+	described := reply.(*kmsg.MetadataResponse).Topics[0]
+	if err := kerr.ErrorForCode(described.ErrorCode); err != nil {
+		return err
+	}
+	for _, p := range described.Partitions {
+		if !wanted(p) {
+			return fmt.Errorf("broker %d says %+v", n.ID, p)
+		}
+	}
+	return nil
 }
 
 func awaitInSync(t *testing.T, c *h.Cluster, topic string) {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -30,12 +31,24 @@ func loseEachRole(t *testing.T, c *h.Cluster, fail, mend func(*h.Node) error) {
 	for _, role := range slices.Sorted(maps.Keys(roles)) {
 		victim := roles[role](t, c)
 		require.NoError(t, fail(victim))
+		awaitHandOver(t, c, l.topic, victim)
 		l.awaitProgress("losing " + role)
 		require.NoError(t, mend(victim))
 		l.awaitProgress("its return")
 		electPreferred(t, c, l.topic)
 	}
 	l.verify()
+}
+
+// awaitHandOver logs how long the cluster takes to do without a node. A client can stall for longer,
+// while its requests to a frozen broker time out one by one.
+func awaitHandOver(t *testing.T, c *h.Cluster, topic string, victim *h.Node) {
+	t.Helper()
+	began, witness := time.Now(), c.Node(victim.ID%3+1)
+	h.Eventually(t, "the lost node's partitions to move", func() error {
+		return checkPartitions(witness, topic, func(p partitionState) bool { return p.Leader >= 0 && !slices.Contains(p.ISR, victim.ID) })
+	})
+	t.Logf("node %d was replaced after %v", victim.ID, time.Since(began).Round(time.Millisecond))
 }
 
 func TestKilledNode(t *testing.T) {
