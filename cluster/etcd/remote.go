@@ -12,6 +12,7 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
@@ -105,6 +106,7 @@ func (r *remote) run() {
 			err = fmt.Errorf("%s: %w", found.endpoint, r.stayWith(ctx, found))
 		}
 		r.store.router.switchTo(nil, err)
+		r.logOut(found)
 		if found.client == nil && !sleep(ctx, probeInterval/2) || ctx.Err() != nil {
 			break
 		}
@@ -154,13 +156,31 @@ func (r *remote) findMember(ctx context.Context) (probed, error) {
 func (r *remote) probeUntilLed(ctx context.Context, endpoint string) probed {
 	p := probed{endpoint: endpoint}
 	if p.client, p.err = r.client(ctx, endpoint); p.err != nil {
+		if errors.Is(p.err, rpctypes.ErrAuthFailed) {
+			sleep(ctx, time.Second) // checking a password is costly for etcd
+		}
 		return p
 	}
 	for {
 		p.header, p.err = r.probe(ctx, p.client)
-		if !lacksLeader(p.err) || !sleep(ctx, retryPause) {
+		if p.err == nil {
 			return p
 		}
+		if !lacksLeader(p.err) || !sleep(ctx, retryPause) {
+			r.logOut(p)
+			return p
+		}
+	}
+}
+
+// logOut drops a client that has failed with credentials. It would send its old token when it asks
+// for a new one, which etcd 3.4 refuses for ever.
+func (r *remote) logOut(p probed) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.template.Username != "" && p.client != nil && r.clients[p.endpoint] == p.client {
+		delete(r.clients, p.endpoint)
+		_ = p.client.Close() // its calls have been abandoned
 	}
 }
 

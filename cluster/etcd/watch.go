@@ -49,7 +49,7 @@ type watch struct {
 func (w *watch) through(ctx context.Context, route *route) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if w.store.remote != nil { // a watch of the member in this process has nowhere better to go
+	if w.store.local == nil { // a watch of the member in this process has nowhere better to go
 		defer context.AfterFunc(route.ctx, cancel)()
 	}
 	responses := route.client.Watch(ctx, w.store.prefix, clientv3.WithPrefix(), clientv3.WithRev(w.after+1), clientv3.WithCreatedNotify())
