@@ -3,8 +3,6 @@ package storage
 import (
 	"errors"
 	"slices"
-
-	"github.com/weirmq/weir/storage/vfs"
 )
 
 // syncAllAbove is the number of files beyond which one sync of the filesystem is cheaper than a sync
@@ -63,7 +61,7 @@ func (d *dir) wantCheckpoint() {
 func (d *dir) checkpoint(clean bool) error {
 	d.checkpointWanted.Store(false)
 	b := d.journal.takeBacklog(true)
-	var s saving
+	s := saving{frame: d.states}
 	if err := d.flushBacklog(b, s.capture); err != nil {
 		return err
 	}
@@ -78,6 +76,7 @@ func (d *dir) checkpoint(clean bool) error {
 	if err := d.checkpoints.append(&s.frame); err != nil {
 		return err
 	}
+	d.states = s.frame
 	d.replayFrom.Store(b.groupStart)
 	d.schedule.checkpointed = d.store.now()
 	for _, saved := range s.logs {
@@ -99,7 +98,8 @@ func (d *dir) removeSegments(l *Log, segments []*segment) error {
 	for _, s := range segments {
 		d.progress()
 		for _, kind := range segmentFiles {
-			if err := vfs.IgnoreMissing(d.fs.Remove(l.path(s.fileName(kind)))); err != nil {
+			path := l.path(s.fileName(kind))
+			if err := d.discard(path, path+deletedFileSuffix); err != nil {
 				return err
 			}
 		}

@@ -7,6 +7,7 @@ type committer struct {
 	mu      sync.Mutex
 	ring    ring
 	durable int64 // the journal is synced up to here
+	relaxed bool  // a synced frame says so
 	spare   []progress
 	moved   []*Log
 	busy    stopwatch
@@ -70,10 +71,11 @@ func (d *dir) persist(g group) error {
 		}
 	}
 	// The first frame that could go unsynced is synced, so that recovery knows later ones may be lost.
-	sync := g.urgency != written || !d.relaxed.Swap(true)
+	relaxed := d.relaxed.Load()
+	sync := g.urgency != written || !c.relaxed
 	began := d.store.now()
 	if g.end > g.start {
-		header := frameHeader{relaxed: d.relaxed.Load(), length: g.end - g.start, generation: d.generation, position: g.start, durable: c.durable}
+		header := frameHeader{relaxed: relaxed, length: g.end - g.start, generation: d.generation, position: g.start, durable: c.durable}
 		if err := c.ring.writeFrame(d.journal.tail, header); err != nil {
 			return err
 		}
@@ -84,7 +86,7 @@ func (d *dir) persist(g group) error {
 	if err := c.ring.file.Sync(); err != nil {
 		return err
 	}
-	c.durable = end
+	c.durable, c.relaxed = end, c.relaxed || relaxed && g.end > g.start
 	c.speed.observe(g.end-g.start, d.store.now().Sub(began))
 	return nil
 }

@@ -42,19 +42,22 @@ type dir struct {
 	congested        atomic.Bool
 	checkpointWanted atomic.Bool
 	work             chan struct{} // wakes the maintainer
+	trashed          chan struct{} // wakes the remover
 
 	// io is held by whoever writes to segment files or the checkpoint file. It guards what follows.
-	io           sync.Mutex
-	checkpoints  checkpointFile
-	journalBytes int64
-	cached       []*Log // flushed logs that still refer to the tail
-	staging      []byte
-	schedule     schedule
-	busy         stopwatch
+	io             sync.Mutex
+	checkpoints    checkpointFile
+	journalBytes   int64
+	cached         []*Log // flushed logs that still refer to the tail
+	staging        []byte
+	guards, states frameBuilder // kept for their memory
+	schedule       schedule
+	busy           stopwatch
 
 	failure  atomic.Pointer[error]
 	mu       sync.Mutex // guards what follows, and is taken last
 	reports  []failureReport
+	trash    []string
 	relieved chan struct{} // closed when congestion ends
 }
 
@@ -144,7 +147,7 @@ func (d *dir) updatePressure() {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	congested := d.err() == nil && position-min(d.flushed.Load(), d.committed.Load()) >= d.store.limits.backlogBytes()
+	congested := d.err() == nil && d.backlogFull(position)
 	if d.congested.Swap(congested) == congested {
 		return
 	}
@@ -153,6 +156,10 @@ func (d *dir) updatePressure() {
 	} else {
 		close(d.relieved)
 	}
+}
+
+func (d *dir) backlogFull(position int64) bool {
+	return position-min(d.flushed.Load(), d.committed.Load()) >= d.store.limits.backlogBytes()
 }
 
 func (d *dir) flushDue(position int64) bool {

@@ -3,6 +3,7 @@ package storage
 import (
 	"container/list"
 	"sync"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
@@ -24,6 +25,8 @@ var segmentFiles = [...]fileKind{logFile, indexFile}
 type fileCache struct {
 	limit  int
 	logger *zap.Logger
+
+	total atomic.Int64 // open files, with those that only their users keep
 
 	mu     sync.Mutex
 	open   map[fileKey]*openFile
@@ -58,6 +61,7 @@ func (l *Log) open(s *segment, kind fileKind, flags vfs.Flag) (*openFile, error)
 	if err != nil {
 		return nil, err
 	}
+	c.total.Add(1)
 	opened := &openFile{File: file, path: path, key: key, cache: c, users: 1}
 	f := c.use(key, opened)
 	if f != opened {
@@ -66,6 +70,9 @@ func (l *Log) open(s *segment, kind fileKind, flags vfs.Flag) (*openFile, error)
 	c.evict(func(*openFile) bool { return len(c.open) > c.limit })
 	return f, nil
 }
+
+// crowded reports whether slow readers keep so many files open that no more should be lent to them.
+func (c *fileCache) crowded() bool { return c.total.Load() > int64(c.limit+c.limit/8) }
 
 // use returns the cached file. If there is none it caches opened, unless that is nil.
 func (c *fileCache) use(key fileKey, opened *openFile) *openFile {
@@ -143,6 +150,7 @@ func (f *openFile) Release() {
 	last := f.users == 0
 	f.cache.mu.Unlock()
 	if last {
+		f.cache.total.Add(-1)
 		// Durability rests on the sync before each checkpoint, not on this.
 		if err := f.Close(); err != nil {
 			f.cache.logger.Warn("closing a file failed", zap.Error(err))

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/storage/vfs"
 )
 
@@ -98,17 +99,16 @@ func (d *dir) flush(logs []*Log, planned func(*Log)) error {
 }
 
 func (d *dir) write(plans ...flushPlan) error {
-	var guards frameBuilder
 	for _, p := range plans {
 		for _, w := range p.writes {
 			if s := w.segment; s.written == s.checkpointed {
-				if err := p.log.guard(&guards, s); err != nil {
+				if err := p.log.guard(&d.guards, s); err != nil {
 					return err
 				}
 			}
 		}
 	}
-	if err := d.checkpoints.append(&guards); err != nil {
+	if err := d.checkpoints.append(&d.guards); err != nil {
 		return err
 	}
 	for _, p := range plans {
@@ -130,17 +130,18 @@ func (l *Log) guard(frame *frameBuilder, s *segment) error {
 	if at == s.written {
 		return nil
 	}
-	var block [blockSize]byte
+	buffer := protocol.GetBuffer(int(s.written - at))
+	defer buffer.Release()
 	f, err := l.open(s, logFile, 0)
 	if err == nil {
-		_, err = f.ReadAt(block[:s.written-at], at)
+		_, err = f.ReadAt(buffer.B, at)
 		f.Release()
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, fs.ErrNotExist) {
 		return nil // there is nothing left to guard, and reads report the loss
 	}
 	frame.add(recordGuard, l.incarnation, func(dst []byte) []byte {
-		return appendBytes(appendInts(dst, s.base, at), block[:s.written-at])
+		return appendBytes(appendInts(dst, s.base, at), buffer.B)
 	})
 	return err
 }

@@ -238,6 +238,7 @@ func TestAnOvertakenReplacementChangesNothing(t *testing.T) {
 	l := m.create("t", m.topic(1000))
 	want := m.ack(l, 900, 900, 900)[:1]
 	err := l.Replace(0, 2, func(func(protocol.Batch) error) error { return l.Truncate(1) })
+	m.store.Maintain()
 	if files := must(m.disk.List("/data/t-0")); !errors.Is(err, ErrChanged) || len(files) != 1 {
 		t.Fatalf("Replace gave %v, and left %v", err, files)
 	}

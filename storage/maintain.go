@@ -42,6 +42,7 @@ func (s *Store) Commit() {
 func (s *Store) Maintain() {
 	for _, d := range s.dirs {
 		d.maintain()
+		d.emptyTrash(func() bool { return true })
 	}
 }
 
@@ -95,7 +96,7 @@ func (d *dir) writeBack(now time.Time) error {
 	case pause >= releaseAfterPause && !s.released:
 		d.evict(0)
 		d.journal.tail.shrink()
-		d.staging, s.released = nil, true
+		d.staging, d.guards, d.states, s.released = nil, frameBuilder{}, frameBuilder{}, true
 	}
 	return nil
 }

@@ -68,7 +68,7 @@ func defaultOpenFiles() int {
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
 		return 64
 	}
-	return int(min(limit.Cur/4, 8192))
+	return int(min(limit.Cur/8, 8192))
 }
 
 // The tail holds retainedBytes after a flush, and then grows by at most backlogBytes before writers wait.

@@ -2,7 +2,6 @@ package storage
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"syscall"
 
@@ -18,6 +17,7 @@ type reading struct {
 	mustTake   bool  // the next batch is taken even if it does not fit
 	// belowStart admits offsets that the log has given up but still holds, for rebuilding state.
 	belowStart bool
+	scanning   bool // the spans are used at once, and must say which file they are from
 	spans      []protocol.Span
 }
 
@@ -140,11 +140,9 @@ func (v *segmentView) read(r *reading, fileEnd int64) (more bool, err error) {
 		return false, err
 	}
 	if to > from {
-		f, err := v.open(logFile)
-		if err != nil {
+		if err := v.addSpan(r, from, int(to-from)); err != nil {
 			return false, err
 		}
-		r.spans = append(r.spans, protocol.Span{File: f, Offset: from, Length: int(to - from), Pin: f})
 	}
 	if more {
 		next = limit
@@ -153,6 +151,24 @@ func (v *segmentView) read(r *reading, fileEnd int64) (more bool, err error) {
 		r.next = next
 	}
 	return more, nil
+}
+
+// sendfileBytes is the least for which sendfile beats a copy, which joins the reply's other bytes in one write.
+const sendfileBytes = 16 << 10
+
+func (v *segmentView) addSpan(r *reading, position int64, length int) error {
+	f, err := v.open(logFile)
+	if err != nil {
+		return err
+	}
+	if r.scanning || length >= sendfileBytes && !f.cache.crowded() {
+		r.spans = append(r.spans, protocol.Span{File: f, Offset: position, Length: length, Pin: f})
+		return nil
+	}
+	defer f.Release()
+	buffer := protocol.GetBuffer(length)
+	r.spans = append(r.spans, protocol.Span{Bytes: buffer.B, Pin: buffer})
+	return f.readStored(buffer.B, position)
 }
 
 // checkRead turns a failure to read the log's files into an error for clients. Damage takes the log
@@ -181,6 +197,7 @@ func (l *Log) Scan(from, upto int64, each func(protocol.Batch) error) error {
 }
 
 func (l *Log) scan(r reading, each func(protocol.Batch) error) error {
+	r.scanning = true
 	// A lookup wants one batch and a load wants them all, so the steps grow.
 	for step := int64(2 * indexInterval); ; step = min(2*step, 1<<20) {
 		l.mu.Lock()
@@ -215,9 +232,7 @@ func (l *Log) eachBatch(spans []protocol.Span, each func(protocol.Batch) error) 
 		f, inFile := span.File.(*openFile)
 		if data = append(data, span.Bytes...); inFile {
 			data = data[:span.Length]
-			if n, err := f.ReadAt(data, span.Offset); errors.Is(err, io.EOF) {
-				return l.checkRead(&damageError{f.path, span.Offset + int64(n), io.ErrUnexpectedEOF})
-			} else if err != nil {
+			if err := f.readStored(data, span.Offset); err != nil {
 				return l.checkRead(err)
 			}
 		}

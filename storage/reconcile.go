@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	segmentFileName  = regexp.MustCompile(`^\d{20}(\.log|\.idx|\.\d+\.swap)$`)
+	segmentFileName  = regexp.MustCompile(`^\d{20}(\.log|\.idx|\.\d+\.swap)(\.deleted)?$`)
 	partitionDirName = regexp.MustCompile(`^.+-\d+$`)
 )
 
@@ -90,6 +90,8 @@ func (d *dir) sweep() error {
 		case owned[name]:
 		case strings.HasSuffix(name, movingSuffix):
 			err = vfs.RemoveDir(d.fs, d.file(name))
+		case strings.HasSuffix(name, deletedDirSuffix):
+			d.queueTrash(d.file(name))
 		case holdsSegments(d.fs, d.path, name):
 			err = d.setAside(name, strayName(name, fmt.Sprint("g", d.generation)))
 		}

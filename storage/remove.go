@@ -139,7 +139,7 @@ func (d *dir) bury(graves []*grave) error {
 		d.progress()
 		var err error
 		if g.aside == "" {
-			err = vfs.RemoveDir(d.fs, d.file(g.name))
+			err = d.discard(d.file(g.name), d.file(fmt.Sprintf("%x%s", g.incarnation, deletedDirSuffix)))
 		} else {
 			err = d.setAside(g.name, g.aside)
 		}

@@ -16,6 +16,7 @@ func (s *Store) Run(ctx context.Context) {
 	for _, d := range s.dirs {
 		workers.Go(func() { d.runCommits(ctx) })
 		workers.Go(func() { d.runMaintenance(ctx) })
+		workers.Go(func() { d.runRemovals(ctx) })
 	}
 	workers.Wait()
 }
@@ -45,10 +46,24 @@ func (d *dir) runMaintenance(ctx context.Context) {
 	}
 }
 
+func (d *dir) runRemovals(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-d.trashed:
+			d.emptyTrash(func() bool { return ctx.Err() == nil })
+		}
+	}
+}
+
 // Throttle blocks while a directory has too much that is not yet written. Call it before appending,
 // with no lock held.
 func (s *Store) Throttle(ctx context.Context) error {
 	for _, d := range s.dirs {
+		if !d.congested.Load() && d.backlogFull(d.journal.tail.lastChunkStart()) {
+			d.updatePressure() // a committer that is stuck in a sync cannot
+		}
 		if !d.congested.Load() {
 			continue
 		}

@@ -115,6 +115,15 @@ var (
 	errMisplaced   = errors.New("a batch's offsets or length do not fit its place")
 )
 
+// readStored reads bytes that the file is known to have had.
+func (f *openFile) readStored(dst []byte, position int64) error {
+	n, err := f.ReadAt(dst, position)
+	if errors.Is(err, io.EOF) {
+		return &damageError{f.path, position + int64(n), io.ErrUnexpectedEOF}
+	}
+	return err
+}
+
 // walk calls visit with the header and position of each batch in the file from position on, until
 // it returns false.
 func (v *segmentView) walk(position int64, visit func(header protocol.Batch, position int64) bool) error {
@@ -132,9 +141,7 @@ func (v *segmentView) walk(position int64, visit func(header protocol.Batch, pos
 	for next := v.base; position < v.written; {
 		if len(held) < protocol.BatchHeaderSize {
 			held = buffer.B[:max(min(int64(len(buffer.B)), v.written-position), protocol.BatchHeaderSize)]
-			if _, err := f.ReadAt(held, position); errors.Is(err, io.EOF) {
-				return &damageError{f.path, position, io.ErrUnexpectedEOF}
-			} else if err != nil {
+			if err := f.readStored(held, position); err != nil {
 				return err
 			}
 		}

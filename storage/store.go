@@ -77,7 +77,8 @@ func Open(options Options) (*Store, error) {
 }
 
 func (s *Store) newDir(path string) *dir {
-	d := &dir{store: s, fs: s.fs, path: filepath.Clean(path), logs: map[*Log]struct{}{}, work: make(chan struct{}, 1)}
+	d := &dir{store: s, fs: s.fs, path: filepath.Clean(path), logs: map[*Log]struct{}{}}
+	d.work, d.trashed = make(chan struct{}, 1), make(chan struct{}, 1)
 	d.journal = newJournal(s.limits.ChunkBytes)
 	d.checkpoints = checkpointFile{fs: s.fs, path: d.file(checkpointName)}
 	d.schedule = newSchedule(s.now())

@@ -147,6 +147,41 @@ func TestIdleLogsHoldNoFileOrCache(t *testing.T) {
 	}
 }
 
+func TestUnsentSpansCannotExhaustDescriptors(t *testing.T) {
+	m := newMachine(t, 1)
+	logs := createLogs(m.store, 40)
+	var want []byte
+	for _, l := range logs {
+		want = append(want, m.ack(l, sendfileBytes)[0]...)
+	}
+	m.restart()
+	var spans []protocol.Span
+	for _, l := range logs {
+		var err error
+		spans, _, err = m.find(l).Read(0, 1, 0, true, spans)
+		m.ok(err)
+	}
+	if open := m.disk.OpenFiles(); open > 2+2*m.limits.OpenFiles || !bytes.Equal(drain(spans), want) {
+		t.Fatalf("%d files are open, or the spans are wrong", open)
+	}
+}
+
+func TestDeletedFilesGoEvenAfterACrash(t *testing.T) {
+	atEachChange(t, func(m *machine) (action, check func()) {
+		l := m.create("t", m.topic(1000))
+		m.ack(l, 900, 900)
+		m.ok(m.store.Checkpoint())
+		m.ok(m.store.Delete(l))
+		m.store.Commit()
+		return m.store.Maintain, func() {
+			m.store.Maintain()
+			if names := must(m.disk.List("/data")); !slices.Equal(names, []string{checkpointName, journalName, identityName}) {
+				t.Fatalf("the directory holds %v", names)
+			}
+		}
+	})
+}
+
 func TestOneSyncServesEveryLog(t *testing.T) {
 	m := newMachine(t, 1)
 	var calls, moved int
@@ -161,14 +196,15 @@ func TestOneSyncServesEveryLog(t *testing.T) {
 	}
 }
 
-func TestWritersWaitForTheFlush(t *testing.T) {
+func TestWritersWaitForTheDisk(t *testing.T) {
 	m := newMachine(t, 1)
-	m.ack(m.create("t", m.topic(1<<30)), int(m.limits.backlogBytes()))
+	m.add(m.create("t", m.topic(1<<30)), int(m.limits.backlogBytes()+m.limits.ChunkBytes))
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	if m.store.Throttle(ended) == nil {
 		t.Fatal("a writer got past a full backlog")
 	}
+	m.store.Commit()
 	m.store.Maintain()
 	m.ok(m.store.Throttle(ended))
 }

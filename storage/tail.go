@@ -51,6 +51,12 @@ func (t *tail) piece(from, to int64) (*chunk, []byte) {
 	return c, c.bytes[at:min(t.chunkBytes, at+to-from)]
 }
 
+// lastChunkStart returns roughly how far the journal has come, without its lock.
+func (t *tail) lastChunkStart() int64 {
+	run := t.held.Load()
+	return (run.first + int64(len(run.chunks)) - 1) * t.chunkBytes
+}
+
 // read fills dst from position.
 func (t *tail) read(dst []byte, position int64) {
 	for done := 0; done < len(dst); {
