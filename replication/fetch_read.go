@@ -141,9 +141,6 @@ func (a *answer) setOffsets(offsets storage.Offsets) {
 }
 
 func (p *Partition) checkFetcher(who *reader, at *position) error {
-	if err := protocol.CheckFetchCodec(who.version, p.Config()); err != nil {
-		return err
-	}
 	if who.replicaID == -1 && who.version >= firstFetchFromFollowers && p.following != nil && p.manager.Config().RackAwareReplicaSelector &&
 		slices.Contains(p.state.ISR, p.manager.self) {
 		return p.checkEpoch(at.leaderEpoch)
