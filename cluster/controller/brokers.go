@@ -68,14 +68,21 @@ func (m *machine) registerBroker(r *registration, old *metadata.Broker) {
 	m.draft.SetBroker(broker.ID, &broker)
 	m.lastRegistration, m.settings = m.now, settings{}
 
-	missing, offline := setOf(r.Missing), setOf(r.Offline)
+	missing, offline, lost := setOf(r.Missing), setOf(r.Offline), 0
 	m.settleBroker(broker.ID, func(id protocol.PartitionID, p *metadata.Partition) {
 		setISR(p, without(p.ISR, broker.ID))
-		if diskChanged || r.LostUnsynced || missing[id] {
+		gone := missing[id] && !offline[id] // A log on a failed disk is judged when the disk is back.
+		if gone && slices.Contains(p.ELR, broker.ID) && len(p.ISR)+len(p.ELR) == 1 {
+			lost++
+		}
+		if diskChanged || r.LostUnsynced || gone {
 			p.ELR = without(p.ELR, broker.ID)
 		}
 		setOffline(p, broker.ID, offline[id])
 	})
+	if lost > 0 {
+		m.note(zap.WarnLevel, "broker is back without logs of which it had the only complete copy", zap.Int32("broker", broker.ID), zap.Int("partitions", lost))
+	}
 	m.note(zap.InfoLevel, "broker registered", zap.Int32("broker", broker.ID), zap.Int64("epoch", broker.Epoch),
 		zap.Bool("diskChanged", diskChanged), zap.Bool("lostUnsynced", r.LostUnsynced))
 }

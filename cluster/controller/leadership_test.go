@@ -215,6 +215,17 @@ func TestFailedDirectoryTakesOnlyItsOwnReplicasOffline(t *testing.T) {
 	s.expect("offline=")
 }
 
+func TestReplicaOnAFailedDiskIsAwaitedRatherThanReplaced(t *testing.T) {
+	s := threeBrokers(t).place(ids(1, 2), "min.insync.replicas=1")
+	s.setISR(1)
+	s.start(1, func(r *registration) {
+		r.Missing, r.Offline = []protocol.PartitionID{s.partitionID()}, []protocol.PartitionID{s.partitionID()}
+	})
+	s.expect("leader=-1 elr=1 offline=1")
+	s.start(1)
+	s.expect("leader=1 isr=1 offline=")
+}
+
 func TestISRChangeNeedsCurrentEpochs(t *testing.T) {
 	s := threeBrokers(t).place(ids(1, 2, 3))
 	delayed := s.proposal(1, 2)

@@ -185,7 +185,7 @@ func TestReplicaMovesBetweenDirectories(t *testing.T) {
 }
 
 func TestUnregisteredBrokerGetsNoReplicas(t *testing.T) {
-	c := h.Start(t, h.Options{Layout: []h.NodeOptions{{}, {Roles: h.BrokerOnly}}})
+	c := withBrokers(t, 1, nil)
 	conn := h.Connect(t, c.Node(1).Addr)
 	require.NoError(t, c.Node(2).Stop())
 	create := func() error {

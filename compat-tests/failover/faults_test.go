@@ -137,6 +137,9 @@ func TestOneFailedDisk(t *testing.T) {
 	require.ErrorIs(t, describe()[bad].Err, kerr.KafkaStorageError)
 	l.awaitProgress("a disk failed")
 
+	require.NoError(t, n.Restart())
+	awaitPartitions(t, c, l.topic, "them to stay offline over a restart", onlyItsReplicasAreOffline)
+
 	require.NoError(t, n.Stop())
 	require.NoError(t, os.Remove(bad))
 	require.NoError(t, n.Start())

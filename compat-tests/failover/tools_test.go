@@ -72,14 +72,10 @@ func TestKafkaReassignPartitions(t *testing.T) {
 }
 
 func TestKafkaLeaderElection(t *testing.T) {
-	brokerOnly := h.NodeOptions{Roles: h.BrokerOnly}
-	c := h.Start(t, h.Options{Layout: []h.NodeOptions{{}, brokerOnly, brokerOnly}})
+	c := withBrokers(t, 2, nil)
 	topic := createAssigned(t, c, []int32{2, 3})
 	elect := func(args ...string) string {
 		return h.Run(t, h.Tool("kafka-leader-election", append(args, "--bootstrap-server", c.Node(1).Addr)...))
-	}
-	ledBy := func(leader int32) func(partitionState) bool {
-		return func(p partitionState) bool { return p.Leader == leader }
 	}
 
 	require.NoError(t, c.Node(2).Restart())
