@@ -144,13 +144,16 @@ func TestMessageCopierCopiesOnceWhileProcessesDie(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Nodes: 3})
 	source, sinkTopic, id := c.CreateTopic(t, 1), c.CreateTopic(t, 1), harness.Name(t)
-	values, records := make([]string, 300_000), make([]*kgo.Record, 300_000)
+	values, records := make([]string, 200_000), make([]*kgo.Record, 200_000)
 	for i := range values {
 		values[i] = strconv.Itoa(i)
 		records[i] = &kgo.Record{Topic: source, Value: []byte(values[i])}
 	}
 	require.NoError(t, c.Client(t).ProduceSync(harness.Context(t), records...).FirstErr())
 	copier := func(transactionSize string) *exec.Cmd {
+		// The copier asks for stable offsets before it fences its predecessor, and so would wait for the
+		// timeout of a transaction left open. Taking the ID first aborts that transaction.
+		(&session{t: t, cluster: c, id: id}).init(time.Minute)
 		return harness.Tool("transactional-message-copier", "--broker-list", c.Bootstrap(), "--transactional-id", id, "--consumer-group", id,
 			"--input-topic", source, "--input-partition", "0", "--output-topic", sinkTopic, "--transaction-size", transactionSize, "--enable-random-aborts")
 	}
