@@ -68,6 +68,7 @@ type Member struct {
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 	fatal   chan error
+	failed  atomic.Bool
 	closed  func() error
 }
 
@@ -236,6 +237,7 @@ func (m *Member) remember(c charter) error {
 func (m *Member) run(worker func(context.Context) error) {
 	m.workers.Go(func() {
 		if err := worker(m.ctx); err != nil && m.ctx.Err() == nil {
+			m.failed.Store(true)
 			select {
 			case m.fatal <- err:
 			default: // the first cause is the one to report
@@ -269,15 +271,6 @@ func (m *Member) Quorum() *Quorum { return m.quorum }
 
 // Fatal yields the reason if the node can no longer be part of the cluster.
 func (m *Member) Fatal() <-chan error { return m.fatal }
-
-// Drain moves the node's leaderships to other nodes, ahead of Close.
-func (m *Member) Drain(ctx context.Context) error {
-	// etcd goes first, so that the change of its leader interrupts none of the writes that follow.
-	if server := m.server.Load(); server != nil {
-		server.HandOver()
-	}
-	return m.node.Drain(ctx)
-}
 
 // Close leaves the cluster. Local.Apply is not called once it has returned.
 func (m *Member) Close() error { return m.closed() }

@@ -199,6 +199,23 @@ func TestWipedVoterRejoinsUnderANewRaftID(t *testing.T) {
 	}
 }
 
+func TestDrainGivesUpWithoutAQuorum(t *testing.T) {
+	t.Parallel()
+	nodes := threeVoters(t)
+	check(t, nodes[1].Close())
+	check(t, nodes[2].Close())
+	wantError(t, nodes[0].Drain(t.Context()), "too few voters")
+}
+
+func TestRemovedVoterFailsAndHasNothingToDrain(t *testing.T) {
+	t.Parallel()
+	nodes := threeVoters(t)
+	check(t, nodes[1].Quorum().Remove(t.Context(), 1))
+	wantError(t, <-nodes[0].Fatal(), "was removed from the voters")
+	check(t, nodes[0].Drain(t.Context()))
+	nodes[2].createTopic("after")
+}
+
 func TestVotersWithOlderDataFollowARestoredOne(t *testing.T) {
 	t.Parallel()
 	nodes := threeVoters(t)
