@@ -14,9 +14,9 @@ import (
 // describeTopicPartitions pages through topics in order of name (KIP-966). No topics means all.
 func (n *Node) describeTopicPartitions(c *call, req *kmsg.DescribeTopicPartitionsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.DescribeTopicPartitionsResponse)
-	names := make([]string, len(req.Topics))
-	for i, topic := range req.Topics {
-		names[i] = topic.Topic
+	var names []string
+	for _, topic := range req.Topics {
+		names = append(names, topic.Topic)
 	}
 	slices.Sort(names)
 	names = slices.Compact(names)
