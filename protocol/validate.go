@@ -12,11 +12,8 @@ import (
 	"github.com/weirmq/weir/config"
 )
 
-// The first versions whose clients can handle zstd (KIP-110).
-const (
-	firstZstdProduceVersion = 7
-	firstZstdFetchVersion   = 10
-)
+// firstZstdProduceVersion is the first whose clients can handle zstd (KIP-110).
+const firstZstdProduceVersion = 7
 
 // maxRecordErrors bounds how many of a batch's bad records a reply names.
 const maxRecordErrors = 1000
@@ -56,14 +53,6 @@ func (e *RecordErrors) with(index int32, kind *kerr.Error, format string, args .
 		e.Records = append(e.Records, RecordError{Index: index, Message: fmt.Sprintf(format, args...)})
 	}
 	return e
-}
-
-// CheckFetchCodec refuses a Fetch whose version is too old for the topic's compression.
-func CheckFetchCodec(fetchVersion int16, topic *config.Topic) error {
-	if fetchVersion < firstZstdFetchVersion && topic.CompressionType == CodecZstd.String() {
-		return Errorf(kerr.UnsupportedCompressionType, "the topic is compressed with zstd, which needs Fetch version %d or later", firstZstdFetchVersion)
-	}
-	return nil
 }
 
 // ValidateProduced checks one partition's records from a Produce request and returns the batch to

@@ -236,20 +236,11 @@ func TestLz4IsOneFrameOfIndependentBlocks(t *testing.T) {
 	}
 }
 
-func TestZstdNeedsRecentVersions(t *testing.T) {
+func TestZstdNeedsProduceVersion7(t *testing.T) {
 	b, topic := clientBatch(CodecZstd, recordsAt(now)), openTopic()
 	_, err := ValidateProduced(b, 6, topic, now)
 	wantCode(t, err, kerr.UnsupportedCompressionType)
 	must(ValidateProduced(b, 7, topic, now))
-
-	if err := CheckFetchCodec(9, topic); err != nil {
-		t.Fatal(err)
-	}
-	topic.CompressionType = "zstd"
-	wantCode(t, CheckFetchCodec(9, topic), kerr.UnsupportedCompressionType)
-	if err := CheckFetchCodec(10, topic); err != nil {
-		t.Fatal(err)
-	}
 }
 
 // FuzzValidateProduced checks that whatever is accepted can be read back and is accepted unchanged.
