@@ -55,6 +55,7 @@ func TestRowJudgesAgainstTheBetterKafka(t *testing.T) {
 	require.Equal(t, "| x: records per second | 3,000 (1,000 to 9,000) | 1,000, tuned, still warming | 2.99× | 3× | **MISSED** |",
 		r.row("x", asShipped, perSecond, times(3)).String())
 	require.Equal(t, "| x: seconds | 0.2 (0.1 to 0.6) | 1 | 5.00× | 5× | met |", r.row("x", asShipped, seconds, times(5)).String())
+	require.Contains(t, r.row("x", asShipped, perSecond, times(2)).String(), "unproven", "beating a cold JVM shows nothing")
 	require.Contains(t, r.row("x", asShipped, seconds, under(0.5)).String(), "MISSED", "a limit holds for every run")
 }
 

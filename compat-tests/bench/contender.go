@@ -45,9 +45,10 @@ var tunedJVM = []string{"-Xms2G", "-Xmx2G", "-XX:+UseParallelGC", "-XX:MaxInline
 // contender is a running cluster of one of the brokers.
 type contender struct {
 	*harness.Cluster
-	name       string
-	topics     []*topic
-	topicsMade int
+	name         string
+	topics       []*topic
+	topicsMade   int
+	warmedBefore bool
 }
 
 // side is a contender that does or does not sync before it acknowledges.

@@ -91,7 +91,11 @@ const (
 
 func (b *bench) warm(title string, s side, by unit, run trial) (flat bool, err error) {
 	var scores []float64
-	for deadline := time.Now().Add(b.warmLimit * time.Duration(len(s.Nodes))); time.Until(deadline) > 0; {
+	limit := b.warmLimit * time.Duration(len(s.Nodes))
+	if !s.warmedBefore {
+		limit, s.warmedBefore = 2*limit, true // Most of the compiling is done the first time.
+	}
+	for deadline := time.Now().Add(limit); time.Until(deadline) > 0; {
 		before, err := s.compilerCPU()
 		if err != nil {
 			return false, err

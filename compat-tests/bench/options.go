@@ -49,7 +49,7 @@ func (o *options) parse(args []string) error {
 	modeList3 := flags.String("modes3", "default", "who syncs on 3 nodes")
 	flags.IntVar(&o.runs, "runs", 3, "runs of each measurement")
 	flags.DurationVar(&o.duration, "duration", 2*time.Second, "length of one run")
-	flags.DurationVar(&o.warmLimit, "warm", 20*time.Second, "longest warm-up of Kafka before a measurement, for each node")
+	flags.DurationVar(&o.warmLimit, "warm", 20*time.Second, "longest warm-up of Kafka before a measurement, for each node; doubled the first time")
 	flags.DurationVar(&o.soakTime, "soak", 10*time.Minute, "length of the soak")
 	flags.IntVar(&o.partitionCount, "partitions", 5000, "partitions in the partitions scenario")
 	flags.IntVar(&o.inventoryCount, "inventory", 100_000, "partitions in the inventory scenario")

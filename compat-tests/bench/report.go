@@ -103,6 +103,9 @@ func (r row) String() string {
 		// Rounding down keeps a miss from being printed as its target.
 		if ratio = fmt.Sprintf("%.2f×", math.Floor(better*100+1e-9)/100); r.target.ratio > 0 {
 			judge(better+1e-11 >= r.target.ratio)
+			if r.cold && verdict == "met" {
+				verdict = "unproven"
+			}
 		}
 	}
 	if r.target.under > 0 {
