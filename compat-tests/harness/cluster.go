@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -224,5 +225,19 @@ func (c *Cluster) Kill() error {
 	return err
 }
 
-// Close kills the nodes and deletes their data.
-func (c *Cluster) Close() error { return errors.Join(c.Kill(), os.RemoveAll(c.dir)) }
+// Close kills the nodes and deletes their data. It fails if a node ever crashed, which clients
+// that retry could have hidden.
+func (c *Cluster) Close() error { return errors.Join(c.Kill(), c.crashes(), os.RemoveAll(c.dir)) }
+
+// crashReport matches the start of what Go's runtime prints for a panic, a fatal error or a race.
+var crashReport = regexp.MustCompile(`(?m)^(panic: |fatal error: |WARNING: DATA RACE)`)
+
+func (c *Cluster) crashes() (err error) {
+	for _, n := range c.Nodes {
+		log := n.Log()
+		if at := crashReport.FindStringIndex(log); at != nil {
+			err = errors.Join(err, fmt.Errorf("node %d crashed:\n%.6000s", n.ID, log[at[0]:]))
+		}
+	}
+	return err
+}

@@ -105,7 +105,11 @@ func java(jvmFlags []string, classes, class string, args []string) *exec.Cmd {
 		classPath += string(os.PathListSeparator) + classes
 	}
 	if jvmFlags == nil {
-		jvmFlags = quickJVM
+		archive, err := classArchive()
+		if err != nil {
+			return &exec.Cmd{Args: []string{class}, Err: err}
+		}
+		jvmFlags = slices.Concat(quickJVM, []string{"-XX:SharedArchiveFile=" + archive})
 	}
 	common := []string{"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", classPath, class}
 	return exec.Command("java", slices.Concat(jvmFlags, common, args)...)
