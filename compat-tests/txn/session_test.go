@@ -151,6 +151,11 @@ func (s *session) finish(commit bool) {
 	}
 }
 
+func (s *session) addGroup(version int16, group string) int16 {
+	request := &kmsg.AddOffsetsToTxnRequest{Version: version, TransactionalID: s.id, ProducerID: s.pid, ProducerEpoch: s.epoch, Group: group}
+	return ask(s.t, s.coordinator, request, func(r *kmsg.AddOffsetsToTxnResponse) int16 { return r.ErrorCode }).ErrorCode
+}
+
 // sendOffset commits an offset without adding the group first.
 func (s *session) sendOffset(group, topic string, offset int64) int16 {
 	code := func(r *kmsg.TxnOffsetCommitResponse) int16 { return r.Topics[0].Partitions[0].ErrorCode }
@@ -163,8 +168,7 @@ func (s *session) sendOffset(group, topic string, offset int64) int16 {
 func (s *session) commitOffset(group, topic string, offset int64) {
 	s.t.Helper()
 	if s.cluster.Coordinator(s.t, group); s.flow == olderFlow {
-		request := &kmsg.AddOffsetsToTxnRequest{Version: 3, TransactionalID: s.id, ProducerID: s.pid, ProducerEpoch: s.epoch, Group: group}
-		harness.RequireCode(s.t, nil, ask(s.t, s.coordinator, request, func(r *kmsg.AddOffsetsToTxnResponse) int16 { return r.ErrorCode }).ErrorCode)
+		harness.RequireCode(s.t, nil, s.addGroup(3, group))
 	}
 	harness.RequireCode(s.t, nil, s.sendOffset(group, topic, offset))
 }

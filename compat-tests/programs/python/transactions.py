@@ -10,13 +10,13 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, Topi
 bootstrap, source, sink, name = sys.argv[1:]
 
 
-def start_producer():
+def start_producer() -> Producer:
     started = Producer({"bootstrap.servers": bootstrap, "transactional.id": name})
     started.init_transactions()
     return started
 
 
-def write(writer, topic, *values):
+def write(writer: Producer, topic: str, *values: str) -> None:
     writer.begin_transaction()
     for value in values:
         writer.produce(topic, value)
@@ -40,20 +40,23 @@ write(producer, source, "last")
 producer.commit_transaction()
 
 # One record goes in each transaction. The second transaction is aborted and done again.
-consumer = Consumer({
-    "bootstrap.servers": bootstrap,
-    "group.id": name,
-    "isolation.level": "read_committed",
-    "auto.offset.reset": "earliest",
-    "enable.auto.commit": False,
-})
+consumer = Consumer(
+    {
+        "bootstrap.servers": bootstrap,
+        "group.id": name,
+        "isolation.level": "read_committed",
+        "auto.offset.reset": "earliest",
+        "enable.auto.commit": False,
+    }
+)
 consumer.subscribe([source])
 for transaction in range(4):
     record = consumer.poll()
-    if record.error():
-        raise KafkaException(record.error())
-    write(producer, sink, record.value().upper())
-    producer.send_offsets_to_transaction([TopicPartition(source, 0, record.offset() + 1)], consumer.consumer_group_metadata())
+    if record is None or record.error():
+        raise KafkaException("no record" if record is None else record.error())
+    write(producer, sink, (record.value() or b"").decode().upper())
+    position = consumer.position([TopicPartition(source, 0)])
+    producer.send_offsets_to_transaction(position, consumer.consumer_group_metadata())
     if transaction == 1:
         producer.abort_transaction()
         consumer.seek(consumer.committed([TopicPartition(source, 0)])[0])
