@@ -3,6 +3,7 @@
 package clients
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -172,7 +173,7 @@ func (g *groupRun) awaitBalance(size int) {
 			balanced = balanced && assigned != nil && len(assigned.Topics) == 1 && len(assigned.Topics[0].Partitions) == groupPartitions/size
 		}
 		if !balanced {
-			return fmt.Errorf("the group is %s with %d members (%v)", group.State, len(group.Members), group.Err)
+			return errors.Join(fmt.Errorf("the group is %s with %d members", group.State, len(group.Members)), group.Err)
 		}
 		return nil
 	})

@@ -34,16 +34,16 @@ func (tp *topic) openTransaction() *kgo.Record {
 	return record
 }
 
-// sendFive writes a producer's first seven batches and returns a check that resends the last five.
-func (tp *topic) sendFive() (resend func()) {
+// sendSeven writes a producer's first seven batches and returns a check that resends the last few.
+func (tp *topic) sendSeven() (resend func(last int32)) {
 	producer := newProducerID(tp.t, tp.cluster, 4)
 	batch := func(i int32) h.Batch { return h.Values("a", "b").From(producer, 0, 2*i) }
 	for i := range int32(7) {
 		tp.append(0, batch(i))
 	}
-	return func() {
+	return func(last int32) {
 		tp.t.Helper()
-		for i := int32(2); i < 7; i++ {
+		for i := 7 - last; i < 7; i++ {
 			require.EqualValues(tp.t, 2*i, tp.append(0, batch(i)))
 		}
 		require.EqualValues(tp.t, 14, tp.offsetAt(latest).Offset)
@@ -51,20 +51,20 @@ func (tp *topic) sendFive() (resend func()) {
 }
 
 func TestResendingTheLastFiveBatchesAppendsNothing(t *testing.T) {
-	newTopic(t, shared(t), 1).sendFive()()
+	newTopic(t, shared(t), 1).sendSeven()(5)
 }
 
 func TestResendsAreRecognisedAfterARestart(t *testing.T) {
 	tp := newTopic(t, own(t, nil), 1)
-	resend := tp.sendFive()
+	resend := tp.sendSeven()
+	remembered := int32(5)
+	if h.Target() == h.Kafka {
+		remembered = 1 // Its snapshot keeps only a producer's last batch.
+	}
 	tp.restart((*h.Process).Kill)
-	resend()
-	t.Run("clean", func(t *testing.T) {
-		h.WeirOnly(t, "Kafka's snapshot keeps only a producer's last batch")
-		tp.t = t
-		tp.restart((*h.Process).Stop)
-		resend()
-	})
+	resend(remembered)
+	tp.restart((*h.Process).Stop)
+	resend(remembered)
 }
 
 func TestResendsAreRecognisedByANewLeader(t *testing.T) {
@@ -73,11 +73,11 @@ func TestResendsAreRecognisedByANewLeader(t *testing.T) {
 	tp := &topic{t: t, cluster: c, name: c.CreateTopic(t, 1)}
 	leader, addr := c.Leader(t, tp.name, 0)
 	tp.conn = h.Connect(t, addr)
-	resend := tp.sendFive()
+	resend := tp.sendSeven()
 	require.NoError(t, c.Node(leader).Kill())
 	_, addr = c.Leader(t, tp.name, 0)
 	tp.conn = h.Connect(t, addr)
-	resend()
+	resend(5)
 }
 
 func TestSequenceGapsAndOldEpochsAreRefused(t *testing.T) {
