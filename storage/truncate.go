@@ -131,7 +131,9 @@ func (l *Log) applyCut(c *cut, record recorder) (r rewrite, err error) {
 			r.cut, s.written = s, c.size
 		}
 		s.size, s.maxTimestamp, s.indexedAt = c.size, c.maxTimestamp, c.lastEntry.position
-		s.indexed = min(s.indexed, c.entries)
+		if c.entries < s.indexed { // never in the tail alone, when a flush may be reading the field
+			s.indexed = c.entries
+		}
 		s.entries = slices.Clone(s.entries[:c.entries-s.indexed]) // views may share the old array
 	}
 	kept := l.recentAt(c.end)
