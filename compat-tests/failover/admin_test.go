@@ -160,7 +160,7 @@ func TestReplicaMovesBetweenDirectories(t *testing.T) {
 		})
 	}
 	throttle := func(rate string) {
-		results, err := c.Admin(t).AlterBrokerConfigs(h.Context(t), []kadm.AlterConfig{{Name: "replica.alter.log.dirs.io.max.bytes.per.second", Value: &rate}}, n.ID)
+		results, err := liveAdmin(t, c).AlterBrokerConfigs(h.Context(t), []kadm.AlterConfig{{Name: "replica.alter.log.dirs.io.max.bytes.per.second", Value: &rate}}, n.ID)
 		require.NoError(t, err)
 		require.NoError(t, results[0].Err)
 	}
@@ -189,7 +189,7 @@ func TestUnregisteredBrokerGetsNoReplicas(t *testing.T) {
 	conn := h.Connect(t, c.Node(1).Addr)
 	require.NoError(t, c.Node(2).Stop())
 	create := func() error {
-		_, err := c.Admin(t).CreateTopic(h.Context(t), 1, 2, nil, h.Name(t))
+		_, err := liveAdmin(t, c).CreateTopic(h.Context(t), 1, 2, nil, h.Name(t))
 		return err
 	}
 	require.NoError(t, create())

@@ -10,7 +10,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	h "github.com/weirmq/weir/compat-tests/harness"
@@ -20,14 +22,24 @@ func TestMain(m *testing.M) { h.Main(m) }
 
 type partitionState = kmsg.MetadataResponseTopicPartition
 
+func running(c *h.Cluster) []*h.Node {
+	return slices.DeleteFunc(c.Brokers(), func(n *h.Node) bool { return n.Process == nil || !n.Running() })
+}
+
+// liveAdmin knows only the running brokers, since kadm gives up on some requests when a seed is down.
+func liveAdmin(t *testing.T, c *h.Cluster) *kadm.Client {
+	var seeds []string
+	for _, n := range running(c) {
+		seeds = append(seeds, n.Addr)
+	}
+	return kadm.NewClient(c.Client(t, kgo.SeedBrokers(seeds...)))
+}
+
 // awaitPartitions waits until every running broker says that every partition is as wanted.
 func awaitPartitions(t *testing.T, c *h.Cluster, topic, what string, wanted func(partitionState) bool) {
 	t.Helper()
 	h.Eventually(t, what, func() error {
-		for _, n := range c.Brokers() {
-			if n.Process == nil || !n.Running() {
-				continue
-			}
+		for _, n := range running(c) {
 			if err := checkPartitions(n, topic, wanted); err != nil {
 				return err
 			}

@@ -119,7 +119,7 @@ func TestOneFailedDisk(t *testing.T) {
 	n := c.Node(2)
 	bad := n.LogDirs[1] // The first holds the metadata too.
 	describe := func() kadm.DescribedLogDirs {
-		dirs, err := c.Admin(t).DescribeBrokerLogDirs(h.Context(t), n.ID, nil)
+		dirs, err := liveAdmin(t, c).DescribeBrokerLogDirs(h.Context(t), n.ID, nil)
 		require.NoError(t, err)
 		return dirs
 	}
@@ -182,7 +182,7 @@ func reassign(t *testing.T, c *h.Cluster, topic string, replicasOf func(partitio
 	for _, p := range c.Metadata(t, topic).Topics[0].Partitions {
 		moves.Assign(topic, p.Partition, replicasOf(p.Partition))
 	}
-	results, err := c.Admin(t).AlterPartitionAssignments(h.Context(t), moves)
+	results, err := liveAdmin(t, c).AlterPartitionAssignments(h.Context(t), moves)
 	require.NoError(t, err)
 	require.NoError(t, results.Error())
 	awaitPartitions(t, c, topic, "the reassignment", func(p partitionState) bool {
@@ -219,7 +219,7 @@ func TestOneNodeGrowsIntoThreeUnderLoad(t *testing.T) {
 	c.Coordinator(t, "group")
 	var offsets kadm.Offsets
 	offsets.AddOffset(l.topic, 0, 7, -1)
-	require.NoError(t, c.Admin(t).CommitAllOffsets(h.Context(t), "group", offsets))
+	require.NoError(t, liveAdmin(t, c).CommitAllOffsets(h.Context(t), "group", offsets))
 
 	require.NoError(t, first.Stop())
 	first.Props = clustered
@@ -233,7 +233,7 @@ func TestOneNodeGrowsIntoThreeUnderLoad(t *testing.T) {
 	require.NoError(t, first.Kill())
 	l.verify()
 	c.Coordinator(t, "group")
-	committed, err := c.Admin(t).FetchOffsets(h.Context(t), "group")
+	committed, err := liveAdmin(t, c).FetchOffsets(h.Context(t), "group")
 	require.NoError(t, err)
 	require.EqualValues(t, 7, committed[l.topic][0].At)
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -52,7 +53,13 @@ func quickClient(t *testing.T, c *h.Cluster, options ...kgo.Opt) *kgo.Client {
 
 // startLoad returns once every partition of a new topic is taking writes.
 func startLoad(t *testing.T, c *h.Cluster, settings ...string) *load {
-	l := &load{t: t, cluster: c, topic: c.CreateTopic(t, partitions, settings...)}
+	l, configs := &load{t: t, cluster: c, topic: h.Name(t)}, map[string]*string{}
+	for _, setting := range settings {
+		name, value, _ := strings.Cut(setting, "=")
+		configs[name] = &value
+	}
+	_, err := liveAdmin(t, c).CreateTopic(h.Context(t), partitions, -1, configs, l.topic)
+	require.NoError(t, err)
 	l.tail = startReader(t, c, l.topic)
 	producer := quickClient(t, c, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
 		kgo.StopProducerOnDataLossDetected(), kgo.MaxBufferedRecords(partitions*maxRecords))

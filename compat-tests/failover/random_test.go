@@ -48,7 +48,7 @@ func TestOverlappingFaults(t *testing.T) {
 			case "reassign":
 				var moves kadm.AlterPartitionAssignmentsReq
 				moves.Assign(l.topic, random.Int32N(partitions), []int32{n.ID, n.ID%3 + 1, (n.ID+1)%3 + 1}[:2+random.IntN(2)])
-				results, err := c.Admin(t).AlterPartitionAssignments(h.Context(t), moves)
+				results, err := liveAdmin(t, c).AlterPartitionAssignments(h.Context(t), moves)
 				require.NoError(t, err)
 				require.NoError(t, results.Error())
 			}
