@@ -46,6 +46,8 @@ type journal struct {
 	changed     []*Log
 	doomed      []*Log
 	checkpoints int64 // the number of the next checkpoint, from 1
+	// stirred holds the logs whose records or settings have changed since retention last looked.
+	stirred []*Log
 }
 
 // group is what one commit makes durable: a frame, and those who wait for it.
@@ -67,6 +69,7 @@ type progress struct {
 type journalMarks struct {
 	group, checkpoint int64 // the last of each that lists the log
 	slot              int   // in the group's logs
+	stirred           bool
 }
 
 func newJournal(chunkBytes int64) *journal {
@@ -110,7 +113,32 @@ func (j *journal) put(data []byte) {
 	}
 }
 
+func (j *journal) markStirred(l *Log) {
+	if !l.marks.stirred {
+		l.marks.stirred, j.stirred = true, append(j.stirred, l)
+	}
+}
+
+// stir has retention look at l in its next pass.
+func (j *journal) stir(l *Log) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.markStirred(l)
+}
+
+func (j *journal) takeStirred() []*Log {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	stirred := j.stirred
+	j.stirred = nil
+	for _, l := range stirred {
+		l.marks.stirred = false
+	}
+	return stirred
+}
+
 func (j *journal) markChanged(l *Log) {
+	j.markStirred(l)
 	if l.marks.checkpoint != j.checkpoints {
 		l.marks.checkpoint = j.checkpoints
 		j.changed = append(j.changed, l)
@@ -129,6 +157,7 @@ func (j *journal) disown(l *Log) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.changed = slices.DeleteFunc(j.changed, func(other *Log) bool { return other == l })
+	j.stirred = slices.DeleteFunc(j.stirred, func(other *Log) bool { return other == l })
 	l.marks = journalMarks{}
 }
 

@@ -136,6 +136,8 @@ func (l *Log) SetConfig(c *config.Topic) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.config = c
+	l.home().journal.stir(l)
+	l.store.compacted.update(l)
 }
 
 // Size returns the bytes in the log's segments.

@@ -244,3 +244,22 @@ func TestAnOvertakenReplacementChangesNothing(t *testing.T) {
 	}
 	m.expect(l, want)
 }
+
+func TestANewPolicyAppliesToAnIdleLog(t *testing.T) {
+	m := newMachine(t, 1)
+	compacted, expiring := m.topic(1000), m.topic(1000)
+	compacted.Compact, compacted.Delete, expiring.RetentionMs = true, false, 1
+	l, deleted := m.create("t", compacted), m.create("u", compacted)
+	want := m.ack(l, 900, 900)
+	m.ok(m.store.Delete(deleted))
+	m.pass(time.Hour)
+	m.pass(time.Hour)
+	m.expect(l, want)
+	before := m.store.CompactedLogs()
+	l.SetConfig(expiring)
+	m.pass(time.Hour)
+	m.expect(l, nil)
+	if after := m.store.CompactedLogs(); !slices.Equal(before, []*Log{l}) || len(after) != 0 {
+		t.Fatalf("%d logs were compacted, and %d are", len(before), len(after))
+	}
+}

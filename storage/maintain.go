@@ -14,6 +14,7 @@ const (
 type schedule struct {
 	position                                          int64 // of the journal
 	moved, checkpointed, retained, expired, fileSweep time.Time
+	nextExpiryMs                                      int64 // before this, no segment grows too old unless its log changes
 	released                                          bool
 }
 
@@ -61,9 +62,7 @@ func (d *dir) maintain() {
 	_ = d.exclusively(func() error { // a failure is reported through the committer
 		now, s, c := d.store.now(), &d.schedule, d.store.config.Load()
 		if due(&s.retained, c.LogRetentionCheckInterval, now) {
-			for _, l := range d.sortedLogs() {
-				l.enforceRetention(now.UnixMilli())
-			}
+			d.enforceRetention(now.UnixMilli())
 		}
 		if due(&s.expired, c.ProducerIDExpirationCheckInterval, now) {
 			for _, l := range d.sortedLogs() {

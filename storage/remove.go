@@ -63,6 +63,7 @@ func (s *Store) remove(l *Log, aside bool) error {
 	}
 	l.recordOffset(recordDelete, bit(aside), synced, -1)
 	l.applyRemoval(aside)
+	s.compacted.update(l)
 	d.wantCheckpoint()
 	return nil
 }

@@ -26,16 +26,17 @@ import (
 
 // Store is a node's log directories.
 type Store struct {
-	fs       vfs.FS
-	config   atomic.Pointer[config.Broker]
-	logger   *zap.Logger
-	now      func() time.Time
-	limits   Limits
-	dirs     []*dir
-	files    fileCache
-	onSynced func([]*Log)
-	onFailed func([]*Log, error)
-	running  atomic.Bool // Run is, so work may be spread over goroutines
+	fs        vfs.FS
+	config    atomic.Pointer[config.Broker]
+	logger    *zap.Logger
+	now       func() time.Time
+	limits    Limits
+	dirs      []*dir
+	files     fileCache
+	compacted compactedLogs
+	onSynced  func([]*Log)
+	onFailed  func([]*Log, error)
+	running   atomic.Bool // Run is, so work may be spread over goroutines
 
 	stamping sync.Mutex
 	identity Identity
@@ -235,6 +236,7 @@ func (s *Store) Create(id protocol.PartitionID, topic string, cfg *config.Topic)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	s.compacted.update(l)
 	d.journal.add(l, recordCreate, l.label.append(nil), synced, -1)
 	return l, nil
 }

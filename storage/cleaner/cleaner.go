@@ -108,7 +108,7 @@ func (c *Cleaner) plan(ctx context.Context) (passes []*pass) {
 	c.mu.Unlock()
 	remembered := c.logs
 	c.logs = map[*storage.Log]*schedule{}
-	for _, log := range c.Store.Logs() {
+	for _, log := range c.Store.CompactedLogs() {
 		if topic := log.Config(); topic != nil && topic.Compact && log.Err() == nil {
 			s := cmp.Or(remembered[log], new(schedule))
 			if p := c.consider(ctx, log, topic, s, wanted[log]); p != nil {
