@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/protocol"
 )
@@ -202,9 +203,13 @@ func (c *Client) AlterISR(ctx context.Context, leader int32, brokerEpoch int64, 
 	if err != nil {
 		return nil, err
 	}
-	results := make([]ISRResult, len(changes))
+	return isrResults(rep.States, rep.Errs), nil
+}
+
+func isrResults(states []*metadata.Partition, errs []*protocol.Error) []ISRResult {
+	results := make([]ISRResult, len(states))
 	for i := range results {
-		results[i] = ISRResult{Err: fromWire(rep.Errs[i]), State: rep.States[i]}
+		results[i] = ISRResult{Err: fromWire(errs[i]), State: states[i]}
 	}
-	return results, nil
+	return results
 }

@@ -201,14 +201,19 @@ func (n *Node) reportLogEnds(ctx context.Context, asked inspection) error {
 	if err != nil {
 		return err
 	}
-	report := &logEndsReport{Member: n.member()}
-	for _, end := range n.opts.Broker.Local.LogEnds(asked.partitions) {
-		if p := image.Partition(end.Partition); p != nil && p.Leader == none {
-			report.Ends = append(report.Ends, inspectedLog{end, p.LeaderEpoch})
-		}
-	}
+	report := newLogEndsReport(n.member(), image, n.opts.Broker.Local.LogEnds(asked.partitions))
 	if len(report.Ends) > 0 {
 		_, err = n.Client().call(ctx, request{LogEnds: report})
 	}
 	return err
+}
+
+func newLogEndsReport(broker Member, image *metadata.Image, ends []LogEnd) *logEndsReport {
+	report := &logEndsReport{Member: broker}
+	for _, end := range ends {
+		if p := image.Partition(end.Partition); p != nil && p.Leader == none {
+			report.Ends = append(report.Ends, inspectedLog{end, p.LeaderEpoch})
+		}
+	}
+	return report
 }

@@ -40,12 +40,17 @@ type Coordinator struct {
 // New returns a coordinator that leads nothing. Run starts it.
 func New(options Options) *Coordinator {
 	c := &Coordinator{ids: newIDPool(options.AllocateIDs, options.Logger), courier: newCourier(options.Cluster, options.Logger)}
-	c.runtime = coordinator.New(coordinator.Options[*machine]{
-		Logger: options.Logger, Now: options.Now, Partitions: options.Partitions,
-		NewMachine: func(host *coordinator.Host) *machine { return newMachine(c.world, host) },
-	})
+	c.runtime = newRuntime(options, &c.world)
 	c.world = world{config: options.Config, takeID: c.ids.take, deliver: c.courier.Deliver, submit: c.runtime.Submit}
 	return c
+}
+
+// newRuntime reads w only when it makes a machine, since w refers to the runtime.
+func newRuntime(options Options, w *world) *coordinator.Runtime[*machine] {
+	return coordinator.New(coordinator.Options[*machine]{
+		Logger: options.Logger, Now: options.Now, Partitions: options.Partitions,
+		NewMachine: func(host *coordinator.Host) *machine { return newMachine(*w, host) },
+	})
 }
 
 // Observer returns what must watch the partitions of the transaction log.

@@ -113,9 +113,12 @@ func (c *courier) Deliver(marker Marker, report func(failed []protocol.TopicPart
 	}
 }
 
+// Delivered reports whether a partition that answered a marker with err needs it no more. One that
+// has seen a later epoch has nothing open from this one.
+func Delivered(err error) bool { return err == nil || errors.Is(err, kerr.InvalidProducerEpoch) }
+
 func (c *courier) settle(d *delivery, partition protocol.TopicPartition, err error) {
-	// A partition that has seen a later epoch has nothing open from this one.
-	failed := err != nil && !errors.Is(err, kerr.InvalidProducerEpoch)
+	failed := !Delivered(err)
 	if failed {
 		c.logger.Debug("marker not written", zap.Stringer("partition", partition), zap.Error(err))
 	}

@@ -1,0 +1,228 @@
+package simulator
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/weirmq/weir/cluster/controller"
+	"github.com/weirmq/weir/config"
+	"github.com/weirmq/weir/simulator/history"
+	"github.com/weirmq/weir/storage"
+	"github.com/weirmq/weir/storage/vfs"
+)
+
+const (
+	faultyPeriod = 10 * time.Second
+	longestFault = 4 * time.Second
+)
+
+// fault does something to a process that is serving, or to the cluster around it.
+type fault func(t *task, p *process)
+
+var (
+	machineFaults = []fault{
+		stopNow, stopInsideDiskOperation, stopInsideDiskOperation, stopAll, terminate, pause, failDisk, hangDisk,
+		moveLog, deleteRecords, checkpoint, loseMessages, delayMessages, timeOutMetadataWrites, replaceController, lagImage,
+	}
+	clusterFaults = []fault{isolate, cutLinks, cutLinks, wipeDisk, reassign, reassign, preferLeaders, changeMinISR}
+)
+
+// makeFaults uses about half of the kinds of fault for a while, and then repairs what does not heal.
+func makeFaults(t *task) {
+	kinds := machineFaults
+	if t.shape.nodes > 1 {
+		kinds = slices.Concat(kinds, clusterFaults)
+	}
+	chosen := []fault{pick(t.simulation, stopNow, stopInsideDiskOperation)}
+	for _, kind := range kinds {
+		if t.chance(0.5) {
+			chosen = append(chosen, kind)
+		}
+	}
+	t.faulty = true
+	active := 0
+	for end := t.now + faultyPeriod; t.now < end; t.sleep(t.between(0, t.shape.faultGap)) {
+		if p := pick(t.simulation, t.nodes...).process; p != nil && p.serving {
+			active++
+			t.spawn(func(t *task) {
+				pick(t.simulation, chosen...)(t, p)
+				active--
+			})
+		}
+	}
+	t.await(func() bool { return active == 0 })
+	t.faulty = false
+	for _, n := range t.nodes {
+		n.disk.StopAt(0)
+		if p := n.process; p != nil {
+			if p.failAt = 0; p.diskFailed {
+				n.stop(killed, 0)
+			}
+		}
+	}
+}
+
+// lasting notes a fault, and returns how long it is to last.
+func (p *process) lasting(name string) time.Duration {
+	duration := p.between(10*time.Millisecond, longestFault)
+	p.notef("%s for %v", name, duration)
+	p.counts[name]++
+	return duration
+}
+
+func stopNow(t *task, p *process) {
+	p.node.stop(pick(t.simulation, killed, t.shape.harshestStop()), p.node.downtime())
+}
+
+func stopInsideDiskOperation(t *task, p *process) { p.stopWithin(pick(t.simulation, 5, 60, 200)) }
+
+func stopAll(t *task, _ *process) {
+	for _, n := range t.nodes {
+		n.stop(t.shape.harshestStop(), n.downtime())
+	}
+}
+
+func terminate(_ *task, p *process) { p.spawn(p.shutDown) }
+
+func pause(t *task, p *process) { p.pausedUntil = t.now + p.lasting("pause") }
+
+func hangDisk(t *task, p *process) { p.diskHangsUntil = t.now + p.lasting("hung disk") }
+
+func lagImage(t *task, p *process) { p.imageLagsUntil = t.now + p.lasting("stale metadata") }
+
+func failDisk(t *task, p *process) {
+	p.failAt = 1 + t.random.IntN(40)
+	if t.sleep(t.between(time.Second, longestFault)); p.diskFailed && !p.dead {
+		stopNow(t, p)
+	}
+}
+
+// wipeDisk strikes only where another replica is known to hold every committed record.
+func wipeDisk(t *task, p *process) {
+	for _, partition := range t.partitions {
+		state := t.control.latest().Partition(partition.id)
+		survives := func(node int32) bool { return node != p.id && !t.nodes[node-1].wiped }
+		if state.MinISR < 2 || !t.shape.sync || !slices.ContainsFunc(slices.Concat(state.ISR, state.ELR), survives) {
+			return
+		}
+	}
+	p.notef("disk wiped")
+	t.counts["disk wiped"]++
+	p.node.stop(killed, p.node.downtime())
+	p.node.disk, p.node.wiped = vfs.NewMem(t.random.Uint64()), true
+}
+
+func checkpoint(_ *task, p *process) {
+	p.spawn(func(t *task) {
+		if t.chance(0.7) {
+			p.stopWithin(30)
+		}
+		p.notef("checkpoint: %v", p.store.Checkpoint())
+	})
+}
+
+func moveLog(_ *task, p *process) {
+	p.spawn(func(t *task) {
+		t.await(func() bool { return !p.committing })
+		if log := t.logOn(p.id, pick(t.simulation, t.partitions...)); log != nil {
+			if t.faulty && t.chance(0.5) {
+				p.stopWithin(60)
+			}
+			err := p.store.Move(log, pick(t.simulation, p.settings.LogDirs...))
+			p.notef("moved %s to %s: %v", log.Name(), log.Dir(), err)
+			if p.alive() && !p.diskFailed && !errors.Is(err, storage.ErrChanged) {
+				t.fail(err)
+			}
+		}
+	})
+}
+
+func deleteRecords(t *task, _ *process) {
+	partition := t.partitionsWith(history.Expire)[0]
+	offset := t.random.Int64N(partition.committed + 1)
+	err := request(t, t.route(partition), requestTimeout, func(t *task, p *process) error {
+		replica, err := p.replica(partition)
+		if err != nil {
+			return err
+		}
+		return outcome(t, func(done func(error)) {
+			if _, err := replica.DeleteRecords(offset, waiter(done), p.clock().Add(requestTimeout)); err != nil {
+				done(err)
+			}
+		})
+	})
+	t.notef("delete records below %d: %v", offset, err)
+}
+
+// raise sets a chance for the length of a fault.
+func raise(t *task, chance *float64, to float64, duration time.Duration) {
+	*chance = to
+	t.sleep(duration)
+	*chance = 0
+}
+
+func loseMessages(t *task, p *process) {
+	raise(t, &t.dropChance, pick(t.simulation, 0.02, 0.2), p.lasting("lost messages"))
+}
+
+func delayMessages(t *task, p *process) {
+	raise(t, &t.strayChance, pick(t.simulation, 0.02, 0.2), p.lasting("stray messages"))
+}
+
+func timeOutMetadataWrites(t *task, p *process) {
+	raise(t, &t.control.timeoutChance, 0.6, p.lasting("metadata timeouts"))
+}
+
+func replaceController(t *task, _ *process) { t.control.deposed = true }
+
+func isolate(t *task, p *process) { cutWhere(t, p, 1) }
+
+func cutLinks(t *task, p *process) { cutWhere(t, p, 0.4) }
+
+// cutWhere cuts, with some chance, each direction between a broker and the rest of the cluster.
+// Clients still reach it.
+func cutWhere(t *task, p *process, chance float64) {
+	var links [][2]int32
+	for other := range int32(t.shape.nodes + 1) {
+		for _, link := range [][2]int32{{p.id, other}, {other, p.id}} {
+			if other != p.id && t.chance(chance) {
+				links = append(links, link)
+				t.cut[link]++
+			}
+		}
+	}
+	p.notef("cut %v", links)
+	t.sleep(p.lasting("network partition"))
+	for _, link := range links {
+		t.cut[link]--
+	}
+}
+
+func reassign(t *task, _ *process) {
+	move := controller.Reassignment{Partition: pick(t.simulation, t.partitions...).name}
+	for _, i := range t.random.Perm(t.shape.nodes)[:t.shape.replicas-t.random.IntN(2)] {
+		move.Replicas = append(move.Replicas, t.nodes[i].id)
+	}
+	t.counts["reassignment"]++
+	t.notef("reassign %+v: %v", move, decide(t, func(c *controller.Stepper) error { return c.Reassign(move) }))
+	if t.chance(0.3) {
+		t.backOff()
+		cancel := controller.Reassignment{Partition: move.Partition}
+		t.notef("cancel %s: %v", move.Partition, decide(t, func(c *controller.Stepper) error { return c.Reassign(cancel) }))
+	}
+}
+
+func preferLeaders(t *task, _ *process) {
+	t.fail(decide(t, func(c *controller.Stepper) error {
+		c.ReturnToPreferredLeaders()
+		return nil
+	}))
+}
+
+func changeMinISR(t *task, _ *process) {
+	change := controller.ConfigChange{Scope: config.ScopeTopic, Name: pick(t.simulation, topics...).name,
+		Changes: []config.Change{{Name: "min.insync.replicas", Op: config.OpSet, Value: new(strconv.Itoa(t.shape.minISR + t.random.IntN(2)))}}}
+	t.fail(decide(t, func(c *controller.Stepper) error { return c.AlterConfigs(change) }))
+}

@@ -1,0 +1,145 @@
+// Package simulator runs weir's storage, replication, controller and coordinators for a whole
+// cluster on a simulated clock, network, disk and metadata store, under faults that a seed chooses.
+// The same seed gives the same run, byte for byte. See docs/guarantees.md.
+package simulator
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"time"
+
+	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/simulator/history"
+)
+
+// Options choose a run.
+type Options struct {
+	Seed  uint64
+	Nodes int
+	// Story, if set, is told each fault, decision and request.
+	Story io.Writer
+}
+
+// Result describes a run, whether or not it passed.
+type Result struct {
+	// Digest covers every event and request, and the final contents of every disk.
+	Digest []byte
+	// Counts says how often each fault and each kind of success happened.
+	Counts map[string]int
+}
+
+type simulation struct {
+	scheduler
+	network
+	entropy *rand.ChaCha8
+	random  *rand.Rand
+	trace   trace
+	counts  map[string]int
+	shape   shape
+	history *history.History
+
+	director   *host
+	control    *control
+	nodes      []*node
+	partitions []*partition
+
+	faulty  bool // faults are still being made
+	clients clients
+	over    bool
+}
+
+// Run simulates one seed, and returns the first broken promise as an error.
+func Run(options Options) (Result, error) {
+	var seed [32]byte
+	binary.LittleEndian.PutUint64(seed[:], options.Seed)
+	s := &simulation{entropy: rand.NewChaCha8(seed), trace: newTrace(options.Story), counts: map[string]int{}}
+	s.random, s.tasks, s.cut = rand.New(s.entropy), map[*task]bool{}, map[[2]int32]int{}
+	s.shape = s.chooseShape(options.Nodes)
+	s.director = s.newHost(clientAddress)
+	s.director.spawn(direct)
+	for !s.over && s.failure == nil {
+		s.step()
+		s.fail(s.history.Err())
+	}
+	for _, n := range s.nodes {
+		s.fail(s.trace.disk(n.disk.Kill(), "/"))
+	}
+	result, failure := Result{s.trace.digest.Sum(nil), s.counts}, s.failure
+	s.trace.story = nil
+	for t := range s.tasks {
+		t.dead = true
+		t.stop()
+	}
+	if failure != nil {
+		return result, fmt.Errorf("seed %d on %d nodes %w", options.Seed, options.Nodes, failure)
+	}
+	return result, nil
+}
+
+// direct is the plot of every run.
+func direct(t *task) {
+	s := t.simulation
+	t.notef("%+v", s.shape)
+	s.planPartitions()
+	s.control = s.newControl()
+	for id := range int32(s.shape.nodes) {
+		s.nodes = append(s.nodes, s.newNode(id+1))
+	}
+	expect(t, "the brokers to register", s.allServing)
+	createTopics(t)
+	s.startClients()
+	t.every(50*time.Millisecond, func(*task) { s.fail(s.checkEligibleReplicas()) })
+
+	makeFaults(t)
+	t.notef("faults stop")
+	s.clients.finishing = true
+	expect(t, "the writers to finish", s.writersFinished)
+	expect(t, "the cluster to settle", s.settled)
+	expect(t, "the consumers to catch up", s.consumersCaughtUp)
+	s.auditReplicas()
+
+	t.notef("the last power cut")
+	for _, n := range s.nodes {
+		n.stop(s.shape.harshestStop(), 0)
+	}
+	expect(t, "the cluster to settle again", s.settled)
+	s.auditReplicas()
+	s.auditOffsets()
+	expect(t, "the offsets to be read", s.writersFinished)
+	s.fail(s.history.Check())
+	s.over = true
+}
+
+// patience is how long a healthy cluster may take over anything.
+const patience = 30 * time.Second
+
+// expect waits until obstacle returns nil, and fails the run if that takes too long.
+func expect(t *task, what string, obstacle func() error) {
+	for deadline := t.now + patience; obstacle() != nil; t.sleep(50 * time.Millisecond) {
+		if t.now > deadline {
+			t.fail(fmt.Errorf("no progress: waited %v for %s: %w", patience, what, obstacle()))
+		}
+	}
+}
+
+func (s *simulation) newHost(id int32) *host { return &host{simulation: s, id: id} }
+
+func (s *simulation) chance(p float64) bool { return p > 0 && s.random.Float64() < p }
+
+// between favours the low end, so that short and long times are both common.
+func (s *simulation) between(low, high time.Duration) time.Duration {
+	return low + time.Duration(float64(high-low)*s.random.Float64()*s.random.Float64())
+}
+
+func pick[T any](s *simulation, choices ...T) T { return choices[s.random.IntN(len(choices))] }
+
+func (s *simulation) newID() (id protocol.UUID) {
+	binary.LittleEndian.PutUint64(id[:], cmp.Or(s.random.Uint64(), 1))
+	return id
+}
+
+// wallClock is the true time, from which each process's differs.
+func (s *simulation) wallClock() time.Time { return time.Unix(1_800_000_000, 0).Add(s.now) }

@@ -1,0 +1,75 @@
+package simulator
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/weirmq/weir/storage/vfs"
+)
+
+// trace hashes all that happens, and can tell it.
+type trace struct {
+	digest hash.Hash
+	story  io.Writer // may be nil
+	buffer []byte
+}
+
+func newTrace(story io.Writer) trace { return trace{digest: sha256.New(), story: story} }
+
+func (tr *trace) event(at time.Duration, host int32, serial uint64) {
+	tr.buffer = binary.AppendUvarint(binary.AppendVarint(binary.AppendVarint(tr.buffer[:0], int64(at)), int64(host)), serial)
+	tr.digest.Write(tr.buffer)
+}
+
+// disk hashes the names and contents of everything under path.
+func (tr *trace) disk(disk *vfs.Mem, path string) error {
+	tr.digest.Write([]byte(path))
+	names, err := disk.List(path)
+	if errors.Is(err, syscall.ENOTDIR) {
+		data, err := vfs.ReadFile(disk, path)
+		tr.digest.Write(data)
+		return err
+	}
+	for _, name := range names {
+		err = errors.Join(err, tr.disk(disk, filepath.Join(path, name)))
+	}
+	return err
+}
+
+func (h *host) notef(format string, args ...any) {
+	h.trace.buffer = fmt.Appendf(h.trace.buffer[:0], format, args...)
+	h.trace.digest.Write(h.trace.buffer)
+	h.tell(h.trace.buffer)
+}
+
+func (h *host) tell(line []byte) {
+	if h.trace.story != nil {
+		fmt.Fprintf(h.trace.story, "%10.6f %2d  %s\n", h.now.Seconds(), h.id, line)
+	}
+}
+
+// logger adds a process's log to the story.
+func (h *host) logger() *zap.Logger {
+	if h.trace.story == nil {
+		return zap.NewNop()
+	}
+	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message", SkipLineEnding: true, EncodeDuration: zapcore.StringDurationEncoder})
+	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(logWriter{h}), zap.InfoLevel))
+}
+
+type logWriter struct{ *host }
+
+func (w logWriter) Write(line []byte) (int, error) {
+	w.tell(line)
+	return len(line), nil
+}

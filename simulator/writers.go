@@ -1,0 +1,219 @@
+package simulator
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/weirmq/weir/coordinator/txn"
+	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/simulator/history"
+)
+
+const maxBatchRecords = 3
+
+type clients struct {
+	finishing bool
+	// busy holds the writers that have yet to finish, with the last error of each.
+	busy      map[string]error
+	consumers []*consumer
+	groups    []string
+	written   int64 // makes each value and committed offset unique
+}
+
+// writer is a client that changes something.
+type writer struct {
+	*task
+	name string
+}
+
+func (s *simulation) startClients() {
+	s.clients.busy = map[string]error{}
+	for _, p := range s.partitionsWith(history.Keep, history.Expire, history.Compact) {
+		s.startWriter("producer-"+p.String(), func(w writer) { w.produceIdempotently(p) })
+	}
+	s.startWriter("hasty", writer.produceHastily)
+	s.clients.groups = []string{"group", "txn-a", "txn-b"}
+	s.startWriter("group", writer.commitOffsets)
+	s.startWriter("txn-a", writer.transact)
+	s.startWriter("txn-b", writer.transact)
+	for _, n := range s.nodes {
+		s.startConsumer(n.id, true)
+		s.startConsumer(n.id, false)
+	}
+}
+
+func (s *simulation) startWriter(name string, run func(writer)) {
+	s.clients.busy[name] = nil
+	s.newHost(clientAddress).spawn(func(t *task) {
+		run(writer{t, name})
+		delete(s.clients.busy, name)
+	})
+}
+
+func (s *simulation) writersFinished() error {
+	for _, name := range slices.Sorted(maps.Keys(s.clients.busy)) {
+		return errors.Join(fmt.Errorf("%s is stuck", name), s.clients.busy[name])
+	}
+	return nil
+}
+
+// repeat does rounds of work until one that began after the faults has succeeded.
+func (w writer) repeat(round func() bool) {
+	for {
+		w.sleep(w.between(0, w.shape.thinkTime))
+		if last := w.clients.finishing; round() && last {
+			return
+		}
+	}
+}
+
+// route returns the partition's leader according to any broker, whose metadata may be stale.
+func (s *simulation) route(partition *partition) int32 {
+	if p := pick(s, s.nodes...).process; p != nil {
+		return p.leaderOf(partition)
+	}
+	return -1
+}
+
+// insist repeats a request to a partition's leader for as long as a real client would.
+func insist[R any](w writer, partition *partition, serve func(*task, *process) (R, error)) (R, error) {
+	for {
+		value, err := call(w.task, w.route(partition), requestTimeout, serve)
+		if !retriable(err) {
+			return value, err
+		}
+		w.clients.busy[w.name] = err
+		w.backOff()
+	}
+}
+
+func (t *task) backOff() { t.sleep(t.between(5*time.Millisecond, 150*time.Millisecond)) }
+
+// retriable includes a gap in sequences, which a batch meets if it overtakes another or reaches a
+// deposed leader. A gap that is a loss stays, and the writer is then found to be stuck.
+func retriable(err error) bool {
+	return errors.Is(err, errRefused) || errors.Is(err, errTimedOut) || kerr.IsRetriable(err) ||
+		errors.Is(err, kerr.ConcurrentTransactions) || errors.Is(err, kerr.OutOfOrderSequenceNumber)
+}
+
+// batch is records on their way to a partition.
+type batch struct {
+	partition *partition
+	bytes     protocol.Batch
+	writes    []*history.Write
+}
+
+// newBatch makes up records that are like template.
+func (w writer) newBatch(p *partition, header protocol.BatchHeader, template history.Write) *batch {
+	b := &batch{partition: p}
+	var builder protocol.BatchBuilder
+	builder.Reset(header)
+	for range 1 + w.random.IntN(maxBatchRecords) {
+		w.clients.written++
+		template.Key, template.Value = "k"+strconv.Itoa(w.random.IntN(12)), ""
+		var value []byte
+		if p.policy != history.Compact || template.Txn != nil || !w.chance(0.3) {
+			template.Value = fmt.Sprint(w.clients.written, strings.Repeat(".", w.random.IntN(w.shape.largestValue)))
+			value = []byte(template.Value)
+		}
+		builder.Add(w.wallClock().UnixMilli(), []byte(template.Key), value)
+		b.writes = append(b.writes, w.history.Sending(p.String(), template))
+	}
+	b.bytes = builder.Finish()
+	return b
+}
+
+func (w writer) acknowledge(b *batch, offset int64) {
+	w.notef("%s: %.8s is at offset %d of %s", w.name, b.writes[0].Value, offset, b.partition)
+	w.counts["batch acknowledged"]++
+	for i, write := range b.writes {
+		w.history.Acknowledged(write, offset+int64(i))
+	}
+}
+
+// deliver sends a batch with acks=all until it gets a definite answer.
+func (w writer) deliver(b *batch) error {
+	offset, err := insist(w, b.partition, func(t *task, p *process) (int64, error) { return p.produce(t, b.partition, b.bytes, true, w.name) })
+	if err == nil {
+		w.acknowledge(b, offset)
+	}
+	return err
+}
+
+// produceIdempotently keeps several batches in flight where the log keeps what recognises each.
+func (w writer) produceIdempotently(p *partition) {
+	id, err := insist(w, p, func(_ *task, p *process) (int64, error) {
+		if id, ok := p.takeProducerID(); ok {
+			return id, nil
+		}
+		return 0, kerr.CoordinatorLoadInProgress
+	})
+	w.fail(err)
+	header := protocol.BatchHeader{ProducerID: id}
+	w.repeat(func() bool {
+		count, delivered := 1, 0
+		if p.policy == history.Keep && header.BaseSequence > 0 {
+			count += w.random.IntN(5)
+		}
+		for i := range count {
+			b := w.newBatch(p, header, history.Write{Producer: w.name})
+			header.BaseSequence += int32(len(b.writes))
+			w.spawn(func(t *task) {
+				t.sleep(time.Duration(i) * t.shape.latency / 2)
+				t.fail(writer{t, w.name}.deliver(b))
+				delivered++
+			})
+		}
+		w.await(func() bool { return delivered == count })
+		return true
+	})
+}
+
+// produceHastily writes with acks=1 and never retries. In a cluster that promises nothing, but it
+// leaves deposed leaders with records to truncate.
+func (w writer) produceHastily() {
+	w.repeat(func() bool {
+		b := w.newBatch(pick(w.simulation, w.partitionsWith(history.Keep, history.Expire)...), protocol.BatchHeader{ProducerID: -1, ProducerEpoch: -1, BaseSequence: -1}, history.Write{})
+		offset, err := call(w.task, w.route(b.partition), requestTimeout, func(t *task, p *process) (int64, error) { return p.produce(t, b.partition, b.bytes, false, "") })
+		if err == nil && w.shape.nodes == 1 {
+			w.acknowledge(b, offset)
+		}
+		return err == nil
+	})
+}
+
+func (w writer) commitOffsets() {
+	w.repeat(func() bool {
+		w.clients.written++
+		offset := w.clients.written
+		commit := w.history.CommittingOffset(w.name, offset, nil)
+		err := request(w.task, w.route(w.partitionNamed(protocol.OffsetsTopic, 0)), requestTimeout, func(t *task, p *process) error {
+			return p.commitOffset(t, w.name, offset, txn.NoProducer)
+		})
+		w.notef("%s: commit %d: %v", w.name, offset, err)
+		if w.clients.busy[w.name] = err; err == nil {
+			w.counts["offset committed"]++
+			w.history.CommittedOffset(commit)
+		} else if !retriable(err) {
+			w.fail(err)
+		}
+		if w.chance(0.5) {
+			w.fetchOffset()
+		}
+		return err == nil
+	})
+}
+
+func (w writer) fetchOffset() {
+	offset, err := insist(w, w.partitionNamed(protocol.OffsetsTopic, 0), func(t *task, p *process) (int64, error) { return p.fetchOffset(t, w.name) })
+	w.fail(err)
+	w.notef("%s: fetched %d", w.name, offset)
+	w.history.FetchedOffset(w.name, offset)
+}
