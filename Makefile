@@ -9,13 +9,19 @@ SUITES ?= ./...
 RUN ?= .
 COMPAT = cd compat-tests && COMPAT_WEIR="$(CURDIR)/bin/weir" COMPAT_BROKER="$(BROKER)" COMPAT_BOOTSTRAP="$(BOOTSTRAP)"
 
-.PHONY: build test lint compat compat-full compose-test bench
+.PHONY: build test simulate lint compat compat-full compose-test bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/weir ./cmd/weir
 
 test:
 	CGO_ENABLED=0 go test ./...
+
+# SEEDS=n runs n seeds, from FIRST on. SEED=n replays one and prints all that happens.
+SEEDS ?= 2000
+FIRST ?= 0
+simulate:
+	CGO_ENABLED=0 go test ./simulator -v -count=1 -timeout 0 $(if $(SEED),-run Nothing -seed $(SEED) -seeds 1 -story,-seed $(FIRST) -seeds $(SEEDS))
 
 lint:
 	CGO_ENABLED=0 $(GOLANGCI_LINT) run ./...
