@@ -89,6 +89,9 @@ func (s *connSet) admit(host netip.Addr, limits *config.Broker) error {
 	if s.total >= limits.MaxConnections {
 		return fmt.Errorf("max.connections=%d is reached", limits.MaxConnections)
 	}
+	if s.total >= descriptorsForClients() {
+		return fmt.Errorf("%d connections are all that the limit on open files allows; raise it with ulimit -n or LimitNOFILE", s.total)
+	}
 	if s.byHost[host] >= limits.MaxConnectionsPerIP {
 		return fmt.Errorf("max.connections.per.ip=%d is reached", limits.MaxConnectionsPerIP)
 	}

@@ -38,7 +38,8 @@ func (p *Partition) ListOffset(query OffsetQuery) (storage.Found, error) {
 	if err != nil {
 		return notFound, err
 	}
-	found, ok := notFound, false
+	var found storage.Found
+	var ok bool
 	switch query.Timestamp {
 	case Earliest, EarliestLocal:
 		return storage.Found{Offset: bounds.start, Timestamp: -1, LeaderEpoch: p.log.EpochAt(bounds.start)}, nil
