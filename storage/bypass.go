@@ -20,8 +20,8 @@ const (
 // diskSpeed is what commits through the journal have shown of the disk. It goes by the best times,
 // since a busy processor makes any one commit look slow.
 type diskSpeed struct {
-	latency  time.Duration    // of the quickest commit
-	perMiB   [8]time.Duration // beyond that, of the latest bulk commits
+	latency  time.Duration     // of the quickest commit
+	perMiB   [32]time.Duration // beyond that, of the latest bulk commits
 	samples  int
 	bypassed int // groups since the last sample
 }

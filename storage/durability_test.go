@@ -312,6 +312,7 @@ func (m *machine) narrowDisk() (journalWrites *int) {
 }
 
 func TestBulkSkipsTheJournalOfASlowDiskAndIsStillDurable(t *testing.T) {
+	var measured diskSpeed
 	for stopAt, finished := 1, false; !finished; stopAt++ {
 		m := newMachine(t, uint64(stopAt))
 		m.limits.JournalBytes = 8 << 20
@@ -319,10 +320,11 @@ func TestBulkSkipsTheJournalOfASlowDiskAndIsStillDurable(t *testing.T) {
 		journalWrites := m.narrowDisk()
 		l := m.create("t", m.topic(1<<30))
 		want := m.ack(l, 10)
-		for range len(diskSpeed{}.perMiB) {
+		for speed := &m.store.dirs[0].committer.speed; measured.samples < len(measured.perMiB); measured = *speed {
 			m.ack(l, bulkBytes)
 			m.ok(l.Truncate(1))
 		}
+		m.store.dirs[0].committer.speed = measured
 		*journalWrites = 0
 		if want = append(want, m.ack(l, bulkBytes)...); *journalWrites != 0 {
 			t.Fatal("bulk went through the journal")

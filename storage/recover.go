@@ -205,6 +205,12 @@ func (r *recovery) finish() error {
 	if err := r.checkpoint(false); err != nil {
 		return err
 	}
+	// A checkpoint of nothing shows how long a small sync takes, which traffic that is all bulk never would.
+	began := r.store.now()
+	if err := r.checkpoint(false); err != nil {
+		return err
+	}
+	r.committer.speed.observe(0, r.store.now().Sub(began))
 	if r.found.journalBytes > r.journalBytes {
 		if err := journal.Truncate(r.journalBytes); err != nil {
 			return err
