@@ -19,15 +19,10 @@ type shell struct {
 	*h.Cluster
 }
 
-// onClusters runs a test on one node and, under make compat-full, on three.
+// onClusters runs a test on one node and on three.
 func onClusters(t *testing.T, test func(t *testing.T, sh shell)) {
 	t.Parallel()
-	h.OnOneAndThree(t, func(t *testing.T, nodes int) {
-		if nodes > 1 {
-			h.FullOnly(t)
-		}
-		test(t, shell{t, h.Shared(t, nodes)})
-	})
+	h.OnOneAndThree(t, func(t *testing.T, nodes int) { test(t, shell{t, h.Shared(t, nodes)}) })
 }
 
 // args splits a command line at spaces and puts --bootstrap-server in place of "@".
