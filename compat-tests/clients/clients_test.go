@@ -1,5 +1,5 @@
 // Package clients does the main job with the Java client, librdkafka (old through kcat, current
-// through confluent-kafka) and franz-go, on one node and on three.
+// through confluent-kafka) and franz-go, on one node and on three. The full run adds older and other clients.
 package clients
 
 import (
@@ -28,14 +28,16 @@ func TestEachClientReadsWhatEveryClientWrote(t *testing.T) {
 			t.Run(writer.name+"/writes", func(t *testing.T) { written = append(written, writeEveryCodec(t, c, topic, writer)...) })
 		}
 		for _, reader := range clients {
-			t.Run(reader.name+"/reads", func(t *testing.T) {
-				member := reader.consume(t, c, subscription{topic, h.Name(t), "eager"})
-				h.Until(t, "every record", func() bool { return len(member.Lines()) >= len(written) })
-				require.NoError(t, member.Stop())
-				requireSameLines(t, lines(written), member.Lines())
-			})
+			t.Run(reader.name+"/reads", func(t *testing.T) { readAll(t, c, topic, reader, written) })
 		}
 	})
+}
+
+func readAll(t *testing.T, c *h.Cluster, topic string, reader client, written []*kgo.Record) {
+	member := reader.consume(t, c, subscription{topic, h.Name(t), "eager"})
+	h.Until(t, "every record", func() bool { return len(member.Lines()) >= len(written) })
+	require.NoError(t, member.Stop())
+	requireSameLines(t, lines(written), member.Lines())
 }
 
 // writeEveryCodec returns the records that a client wrote, with the offsets they must have.
@@ -43,7 +45,7 @@ func writeEveryCodec(t *testing.T, c *h.Cluster, topic string, writer client) []
 	ends, err := c.Admin(t).ListEndOffsets(h.Context(t), topic)
 	require.NoError(t, err)
 	var records []*kgo.Record
-	for partition := range int32(len(h.Codecs)) {
+	for partition := range int32(len(writer.lacks.codecs())) {
 		for i, record := range awkwardRecords(writer, partition) {
 			record.Offset = ends[topic][partition].Offset + int64(i)
 			records = append(records, record)
@@ -55,7 +57,7 @@ func writeEveryCodec(t *testing.T, c *h.Cluster, topic string, writer client) []
 	}
 	writer.produce(t, c, topic, copies)
 
-	for partition, codec := range h.Codecs {
+	for partition, codec := range writer.lacks.codecs() {
 		sent := inPartition(records, partition)
 		var times []time.Time
 		for _, batch := range storedFrom(t, c, topic, sent[0]) {
@@ -67,7 +69,7 @@ func writeEveryCodec(t *testing.T, c *h.Cluster, topic string, writer client) []
 			}
 		}
 		require.Len(t, times, len(sent))
-		if writer.commandLine {
+		if writer.lacks.timestamps {
 			for i := range sent {
 				sent[i].Timestamp = times[i]
 			}

@@ -21,11 +21,25 @@ import (
 
 // client drives one Kafka client with its default settings, apart from shorter timers.
 type client struct {
-	name string
-	// commandLine clients cannot choose timestamps, or send both empty and null bytes.
-	commandLine bool
-	produce     func(t *testing.T, c *h.Cluster, topic string, records []*kgo.Record)
-	consume     func(t *testing.T, c *h.Cluster, s subscription) consumer
+	name    string
+	lacks   lacks
+	produce func(t *testing.T, c *h.Cluster, topic string, records []*kgo.Record)
+	consume func(t *testing.T, c *h.Cluster, s subscription) consumer
+}
+
+// lacks is what a client cannot write or read.
+type lacks struct {
+	codecsFrom string // this one of h.Codecs and those after it
+	timestamps bool   // of its own choosing
+	empty      bool   // keys and values that are empty and not null
+	header     string // the one of headers with this name
+}
+
+func (l lacks) codecs() []string {
+	if l.codecsFrom == "" {
+		return h.Codecs
+	}
+	return h.Codecs[:slices.Index(h.Codecs, l.codecsFrom)]
 }
 
 type subscription struct{ topic, group, rebalancing string }
@@ -39,7 +53,7 @@ type consumer interface {
 var clients = []client{
 	program("java", func(args ...string) *exec.Cmd { return h.Java("PlainClient", args...) }),
 	program("confluent-kafka", func(args ...string) *exec.Cmd { return h.Python("plain_client.py", args...) }),
-	{name: "kcat", commandLine: true, produce: kcatProduce, consume: kcatConsume},
+	{name: "kcat", lacks: lacks{timestamps: true, empty: true}, produce: kcatProduce, consume: kcatConsume},
 	{name: "franz-go", produce: franzProduce, consume: franzConsume},
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -59,11 +60,12 @@ func awkwardRecords(c client, partition int32) []*kgo.Record {
 		{Key: nil, Value: filler},
 		{Key: filler, Value: nil},
 	}
-	if !c.commandLine {
+	if !c.lacks.empty {
 		records = append(records, &kgo.Record{Key: []byte{}, Value: filler}, &kgo.Record{Key: filler, Value: []byte{}})
 	}
+	carried := slices.DeleteFunc(slices.Clone(headers), func(header kgo.RecordHeader) bool { return header.Key == c.lacks.header })
 	for i, record := range records {
-		record.Partition, record.Headers = partition, headers
+		record.Partition, record.Headers = partition, carried
 		record.Timestamp = time.Now().Add(-time.Duration(i%3) * time.Minute)
 	}
 	return records

@@ -89,10 +89,7 @@ func JavaClasses() (string, error) {
 		return "", err
 	}
 	return Cached("classes", append([]string{Path("pom.xml")}, sources...), func(dir string) error {
-		// The path and classfile checks concern other people's jars.
-		flags := []string{"-J-XX:TieredStopAtLevel=1", "-Xlint:all,-path,-classfile", "-Werror", "-proc:none", "-cp", jars, "-d", dir}
-		_, err := Output(exec.Command("javac", append(flags, sources...)...))
-		return err
+		return javac(jars, dir, sources...)
 	})
 }
 

@@ -1,6 +1,6 @@
 //go:build lint
 
-// Package programs holds the Java and Python clients that the suites run.
+// Package programs holds the Java, Python, JavaScript and Go clients that the suites run.
 package programs
 
 import (
@@ -30,4 +30,10 @@ func TestPythonPassesRuffAndMypy(t *testing.T) {
 		cmd.Dir = h.Path()
 		h.Run(t, cmd)
 	}
+}
+
+func TestJavaScriptPassesESLint(t *testing.T) {
+	modules, err := h.NodeModules()
+	require.NoError(t, err)
+	h.Run(t, h.JavaScript(filepath.Join(modules, ".bin", "eslint"), "--max-warnings", "0"))
 }

@@ -17,7 +17,7 @@ var (
 	// .../Produce/v7
 	apiVersionName = regexp.MustCompile(`/([A-Z][A-Za-z]+)/v(\d+)$`)
 	// .../3-nodes/kcat/...
-	clientName = regexp.MustCompile(`/(1-node|3-nodes)/(java|confluent-kafka|kcat|franz-go)(/|$)`)
+	clientName = regexp.MustCompile(`/(1-node|3-nodes)/(java(?:-[\d.]+)?|confluent-kafka|kcat|franz-go|sarama(?:-newest)?|kafka-go|kafkajs|kafka-python|spring)(/|$)`)
 )
 
 // tally counts results by outcome.

@@ -1,5 +1,7 @@
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.MethodType;
 import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -9,6 +11,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Future;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
+import org.apache.kafka.clients.consumer.ConsumerRecords;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
@@ -25,7 +28,7 @@ public final class PlainClient {
   private PlainClient() {}
 
   /** Arguments: produce BOOTSTRAP TOPIC, or consume BOOTSTRAP TOPIC GROUP eager|cooperative. */
-  public static void main(String[] args) throws Exception {
+  public static void main(String[] args) throws Throwable {
     if (args[0].equals("produce")) {
       produce(args[1], args[2]);
     } else {
@@ -39,14 +42,14 @@ public final class PlainClient {
             .lines()
             .map(line -> parse(topic, line))
             .toList();
-    for (String codec : CODECS) {
+    for (int partition : records.stream().map(ProducerRecord::partition).distinct().toList()) {
       Map<String, Object> settings = new HashMap<>();
       settings.put("bootstrap.servers", bootstrap);
-      settings.put("compression.type", codec);
+      settings.put("compression.type", CODECS.get(partition));
       List<Future<RecordMetadata>> results = new ArrayList<>();
       try (var producer = new KafkaProducer<>(settings, new ByteArraySerializer(), new ByteArraySerializer())) {
         for (ProducerRecord<byte[], byte[]> record : records) {
-          if (CODECS.get(record.partition()).equals(codec)) {
+          if (record.partition() == partition) {
             results.add(producer.send(record));
           }
         }
@@ -57,10 +60,11 @@ public final class PlainClient {
     }
   }
 
-  private static void consume(String bootstrap, String topic, String group, boolean cooperative) {
+  private static void consume(String bootstrap, String topic, String group, boolean cooperative) throws Throwable {
     Map<String, Object> settings = new HashMap<>();
     settings.put("bootstrap.servers", bootstrap);
     settings.put("group.id", group);
+    settings.put("isolation.level", System.getProperty("isolation.level", "read_uncommitted"));
     settings.put("auto.offset.reset", "earliest");
     settings.put("auto.commit.interval.ms", 200);
     settings.put("heartbeat.interval.ms", 200);
@@ -71,12 +75,22 @@ public final class PlainClient {
       wakeOnShutdown(consumer, Thread.currentThread());
       consumer.subscribe(List.of(topic));
       while (true) {
-        for (ConsumerRecord<byte[], byte[]> record : consumer.poll(Duration.ofSeconds(1))) {
+        for (ConsumerRecord<byte[], byte[]> record : poll(consumer)) {
           System.out.println(format(record));
         }
       }
     } catch (WakeupException stopped) {
       System.out.flush();
+    }
+  }
+
+  @SuppressWarnings("unchecked")
+  private static ConsumerRecords<byte[], byte[]> poll(KafkaConsumer<byte[], byte[]> consumer) throws Throwable {
+    try {
+      return consumer.poll(Duration.ofSeconds(1));
+    } catch (NoSuchMethodError before2) {
+      var poll = MethodHandles.lookup().findVirtual(KafkaConsumer.class, "poll", MethodType.methodType(ConsumerRecords.class, long.class));
+      return (ConsumerRecords<byte[], byte[]>) poll.invoke(consumer, 1000L);
     }
   }
 

@@ -9,16 +9,7 @@ import threading
 
 from confluent_kafka import Consumer, KafkaError, Message, Producer
 
-CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
-
-
-def decode(field: str) -> bytes | None:
-    return None if field == "null" else bytes.fromhex(field[1:])
-
-
-def encode(data: str | bytes | None) -> str:
-    assert not isinstance(data, str)
-    return "null" if data is None else "x" + data.hex()
+from record_lines import CODECS, decode, encode
 
 
 def check_delivery(error: KafkaError | None, _: Message) -> None:
