@@ -73,6 +73,9 @@ func (f *following) accept(reply *kmsg.FetchResponseTopicPartition, now time.Tim
 		return time.Time{}, p.truncateToShared(reply.DivergingEpoch.Epoch, reply.DivergingEpoch.EndOffset)
 	}
 	if len(reply.RecordBatches) > 0 {
+		if holdsEpochAfter(reply.RecordBatches, f.epoch) {
+			return time.Time{}, kerr.FencedLeaderEpoch
+		}
 		if err := p.log.AppendReplicated(reply.RecordBatches); err != nil {
 			return time.Time{}, err
 		}
@@ -92,6 +95,18 @@ func (f *following) accept(reply *kmsg.FetchResponseTopicPartition, now time.Tim
 		return m.followerResumeAt(now), nil
 	}
 	return time.Time{}, nil
+}
+
+// holdsEpochAfter catches a deposed leader whose files were cut and refilled while it was sending
+// them. Such batches would hide the divergence of those before them from the next leader.
+func holdsEpochAfter(batches []byte, epoch int32) bool {
+	for {
+		b, rest, err := protocol.NextBatch(batches)
+		if err != nil || b.LeaderEpoch() > epoch {
+			return err == nil
+		}
+		batches = rest
+	}
 }
 
 // followerResumeAt returns when a throttled follower should next look at the throttle.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/cluster/metadata"
+	"github.com/weirmq/weir/protocol"
 )
 
 func TestReturningFollowerKeepsWhatItsWatermarkHadNotReached(t *testing.T) {
@@ -136,4 +137,23 @@ func TestLogsAreErasedOnlyWhenTheMetadataAccountsForThem(t *testing.T) {
 			}
 		})
 	}
+}
+
+// A deposed leader's reply can still be leaving its files while they are cut and refilled (KAFKA-18723).
+func TestFollowerRefusesBatchesFromALaterEpoch(t *testing.T) {
+	r := newRig(t, 1, nil)
+	r.produce("a", true)
+	r.produce("b", true)
+	fetcher := r.nodes[2].Fetchers()[0]
+	req, _ := fetcher.NextRequest(r.now)
+	fetch := r.nodes[1].BeginFetch(req, true, r.now)
+	fetch.Poll(r.now)
+	resp := r.finish(fetch)
+	_, second, err := protocol.NextBatch(resp.Topics[0].Partitions[0].RecordBatches)
+	r.must(err)
+	protocol.Batch(second).SetLeaderEpoch(1)
+	fetcher.Handle(resp, r.now)
+	r.expectLog("", 2)
+	r.settle(2, 3)
+	r.expectLog("ab", 2)
 }
