@@ -2,6 +2,7 @@ package replication
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -123,5 +124,23 @@ func TestConsumerIsSentToTheFollowerInItsRack(t *testing.T) {
 	}
 	if code := r.consume(3, consumerFetch(5)).Topics[0].Partitions[0].ErrorCode; code != kerr.NotLeaderForPartition.Code {
 		t.Fatalf("beyond a follower's end: %v", kerr.ErrorForCode(code))
+	}
+}
+
+func TestSessionsHoldOnlyWhatTopicsCouldNeed(t *testing.T) {
+	r := newRig(t, 1, nil)
+	longName := consumerFetch(0)
+	longName.Version, longName.SessionEpoch, longName.Topics[0].Topic = 12, 0, strings.Repeat("x", 32_000)
+	if id := r.consume(1, longName).SessionID; id != 0 {
+		t.Errorf("session %d keeps a name that no topic can have", id)
+	}
+
+	r.nodes[1].sessions.followers.partitions = maxSessionPartitions - 1
+	for _, replica := range []int32{2, -1} {
+		req := consumerFetch(0, 0)
+		req.SessionEpoch, req.ReplicaState.ID = 0, replica
+		if kept := r.consume(1, req).SessionID != 0; kept != (replica < 0) {
+			t.Errorf("with the followers' sessions full, replica %d has a session: %v", replica, kept)
+		}
 	}
 }

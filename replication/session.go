@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/protocol"
 )
 
@@ -35,6 +36,8 @@ type session struct {
 	entries int
 	pending []*sessionPartition // entries to look at, in the order of service
 	fetch   Fetch
+	// misnamed is set by a name longer than any topic's, whose memory the cache does not count.
+	misnamed bool
 
 	mu     sync.Mutex
 	marked []*sessionPartition
@@ -83,7 +86,7 @@ func (s *session) update(req *kmsg.FetchRequest) {
 		topic := s.topics[ref]
 		if topic == nil && len(asked.Partitions) > 0 {
 			topic = &sessionTopic{ref: ref, partitions: make(map[int32]*sessionPartition, len(asked.Partitions))}
-			s.topics[ref] = topic
+			s.topics[ref], s.misnamed = topic, s.misnamed || len(ref.Name) > controller.MaxTopicNameLength
 		}
 		for j := range asked.Partitions {
 			at := &asked.Partitions[j]

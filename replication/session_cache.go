@@ -13,7 +13,7 @@ import (
 const (
 	// sessionIdleLimit is how long an unused session is safe from eviction.
 	sessionIdleLimit = 2 * time.Minute
-	// maxSessionPartitions bounds the partitions in all consumers' sessions together.
+	// maxSessionPartitions bounds the partitions in all consumers' sessions together, and in all followers'.
 	maxSessionPartitions = 1_000_000
 
 	sessionlessEpoch = -1
@@ -23,11 +23,15 @@ const (
 // sessionCache holds the sessions that outlive a request. A reader that finds it full is served
 // without one.
 type sessionCache struct {
-	mu         sync.Mutex
-	byID       map[int32]*session
-	consumers  list.List // least recently used first
-	followers  list.List
-	partitions int // in consumers' sessions
+	mu                   sync.Mutex
+	byID                 map[int32]*session
+	consumers, followers sessionList
+}
+
+// sessionList holds one kind of reader's sessions, least recently used first.
+type sessionList struct {
+	list.List
+	partitions int
 }
 
 // acquire returns the request's session, for it alone until release.
@@ -67,7 +71,7 @@ func (m *Manager) acquireSession(req *kmsg.FetchRequest, follower bool, now time
 
 func nextSessionEpoch(epoch int32) int32 { return epoch%math.MaxInt32 + 1 }
 
-func (c *sessionCache) listOf(s *session) *list.List {
+func (c *sessionCache) listOf(s *session) *sessionList {
 	if s.follower {
 		return &c.followers
 	}
@@ -101,7 +105,7 @@ func (c *sessionCache) admit(s *session, slots int, random func() int32, now tim
 func (c *sessionCache) evict(s *session, dropped []*session) []*session {
 	delete(c.byID, s.id)
 	c.listOf(s).Remove(s.place)
-	c.partitions -= s.size
+	c.listOf(s).partitions -= s.size
 	if s.evicted = true; s.busy {
 		return dropped
 	}
@@ -115,12 +119,9 @@ func (c *sessionCache) keep(s *session) int32 {
 	if s.id == 0 || s.evicted {
 		return 0
 	}
-	grew := s.entries > s.size
-	if !s.follower {
-		c.partitions += s.entries - s.size
-		s.size = s.entries
-	}
-	if s.entries == 0 || grew && !s.follower && c.partitions > maxSessionPartitions {
+	peers, growth := c.listOf(s), s.entries-s.size
+	peers.partitions, s.size = peers.partitions+growth, s.entries
+	if s.entries == 0 || s.misnamed || growth > 0 && peers.partitions > maxSessionPartitions {
 		c.evict(s, nil)
 		return 0
 	}

@@ -13,8 +13,10 @@ import (
 	"github.com/weirmq/weir/protocol"
 )
 
+// MaxTopicNameLength is Kafka's.
+const MaxTopicNameLength = 249
+
 const (
-	maxTopicNameLength      = 249
 	maxPartitionsPerRequest = 10_000 // as in Kafka
 	maxPartitions           = 1_000_000
 )
@@ -70,8 +72,8 @@ func ValidateTopicName(name string) error {
 		return protocol.Errorf(kerr.InvalidTopicException, "Topic name is invalid: the empty string is not allowed")
 	case name == "." || name == "..":
 		return protocol.Errorf(kerr.InvalidTopicException, "Topic name is invalid: '%s' is not allowed", name)
-	case len(name) > maxTopicNameLength:
-		return protocol.Errorf(kerr.InvalidTopicException, "Topic name is invalid: it is longer than %d characters", maxTopicNameLength)
+	case len(name) > MaxTopicNameLength:
+		return protocol.Errorf(kerr.InvalidTopicException, "Topic name is invalid: it is longer than %d characters", MaxTopicNameLength)
 	case strings.ContainsFunc(name, illegal):
 		return protocol.Errorf(kerr.InvalidTopicException, "Topic name is invalid: %q contains one or more characters other than ASCII alphanumerics, '.', '_' and '-'", name)
 	}
