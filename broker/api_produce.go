@@ -89,7 +89,7 @@ func (r *produceReply) begin(c *conn, req *kmsg.ProduceRequest) {
 }
 
 func (n *Node) validateWrites(c *conn, req *kmsg.ProduceRequest, reply *produceReply) {
-	finder, nowMs := n.findTopics(c.ctx), c.now.UnixMilli()
+	finder, nowMs, swelling := n.findTopics(c.ctx), c.now.UnixMilli(), 0
 	for i := range req.Topics {
 		asked, first := &req.Topics[i], len(reply.results)
 		ref := replication.TopicRef{Name: asked.Topic, ID: asked.TopicID, ByID: req.Version >= firstProduceByID}
@@ -107,8 +107,11 @@ func (n *Node) validateWrites(c *conn, req *kmsg.ProduceRequest, reply *produceR
 				w.err = kerr.InvalidRequiredAcks
 			case protocol.IsInternalTopic(topic.Name):
 				w.err = protocol.Errorf(kerr.InvalidTopicException, "only a coordinator may write to %s", topic.Name)
+			case w.err == nil && swelling > n.static.SocketRequestMaxBytes:
+				w.err = errSwollen
 			case w.err == nil:
 				w.batch, w.err = protocol.ValidateProduced(asked.Partitions[j].Records, req.Version, w.partition.Config(), nowMs)
+				swelling += w.swelling(asked.Partitions[j].Records)
 			}
 			reply.writes, reply.results = append(reply.writes, w), append(reply.results, failedWrite)
 			reply.results[len(reply.results)-1].Partition = index

@@ -54,7 +54,8 @@ func (c *call) listener() string { return c.listenerName }
 type hangUp struct{ error }
 
 // serveConn returns why the connection ended.
-func (n *Node) serveConn(ctx context.Context, l *listener, socket *net.TCPConn, host netip.Addr) error {
+func (n *Node) serveConn(ctx context.Context, l *listener, socket *net.TCPConn, host netip.Addr) (err error) {
+	defer n.containPanic(&err)
 	raw, err := socket.SyscallConn()
 	if err == nil {
 		err = setSocketBuffers(socket, n.config())
@@ -63,7 +64,7 @@ func (n *Node) serveConn(ctx context.Context, l *listener, socket *net.TCPConn, 
 		return hangUp{err}
 	}
 	c := &conn{node: n, socket: socket, call: call{ctx: ctx, listenerName: l.name, host: host}}
-	c.frames.init(raw, n.static.SocketRequestMaxBytes, n.largeFrames)
+	c.frames.init(raw, n.static.SocketRequestMaxBytes, n.largeFrames, c.replies.abort)
 	c.replies.init(socket, raw, &n.ready)
 	defer c.frames.release()
 	defer c.replies.close()
@@ -116,8 +117,8 @@ func (c *conn) serveNext() error {
 
 func (c *conn) decode(req kmsg.Request, body []byte) error {
 	req.SetVersion(c.header.Version)
-	if err := req.ReadFrom(body); err != nil {
-		return fmt.Errorf("malformed %s v%d request: %w", kmsg.NameForKey(c.header.Key), c.header.Version, err)
+	if err := decodeWithinLimits(req, body); err != nil {
+		return fmt.Errorf("cannot read a %s v%d request: %w", kmsg.NameForKey(c.header.Key), c.header.Version, err)
 	}
 	return nil
 }

@@ -26,6 +26,7 @@ type frameReader struct {
 	maxFrame int
 	budget   *semaphore.Weighted
 	reserved int64
+	pace     framePace // runs while a frame that has a reservation arrives
 
 	buffer     *protocol.Buffer
 	start, end int // the unconsumed bytes
@@ -35,9 +36,9 @@ type frameReader struct {
 	readErr error
 }
 
-func (r *frameReader) init(raw syscall.RawConn, maxFrame int, budget *semaphore.Weighted) {
+func (r *frameReader) init(raw syscall.RawConn, maxFrame int, budget *semaphore.Weighted, giveUp func()) {
 	*r = frameReader{raw: raw, maxFrame: maxFrame, budget: budget, size: minReadBuffer}
-	r.read = r.readOnce
+	r.read, r.pace.budget, r.pace.giveUp = r.readOnce, budget, giveUp
 }
 
 // needed returns the size of the next frame with its length, as far as it is known.
@@ -61,6 +62,11 @@ func (r *frameReader) buffered() (frame []byte, ok bool) {
 
 // next waits for a frame.
 func (r *frameReader) next(ctx context.Context) ([]byte, error) {
+	defer func() {
+		if r.reserved > 0 {
+			r.pace.stop()
+		}
+	}()
 	for {
 		size := r.needed()
 		if length := size - lengthSize; length > r.maxFrame {
@@ -71,6 +77,9 @@ func (r *frameReader) next(ctx context.Context) ([]byte, error) {
 			return nil, hangUp{err}
 		}
 		if err := r.raw.Read(r.read); err != nil || r.readErr != nil {
+			if r.pace.gaveUp.Load() {
+				return nil, errTooSlow
+			}
 			return nil, hangUp{errors.Join(err, r.readErr)}
 		}
 		if frame, ok := r.buffered(); ok {
@@ -94,6 +103,7 @@ func (r *frameReader) makeRoom(ctx context.Context, size int) error {
 			return err
 		}
 		r.reserved = int64(size - lengthSize)
+		r.pace.start()
 	}
 	r.size = min(max(r.size, 2*size), maxReadBuffer)
 	larger := protocol.GetBuffer(max(size, r.size))
@@ -121,6 +131,9 @@ func (r *frameReader) readOnce(fd uintptr) bool {
 	case n == 0:
 		r.readErr = io.EOF
 	default:
+		if r.reserved > 0 {
+			r.pace.arrived.Add(int64(n))
+		}
 		if r.end += n; r.end == len(r.buffer.B) {
 			r.size = min(2*r.size, maxReadBuffer)
 		}
