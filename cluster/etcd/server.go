@@ -3,6 +3,7 @@ package etcd
 
 import (
 	"context"
+	"expvar"
 	"fmt"
 	"math"
 	"net/url"
@@ -19,6 +20,7 @@ import (
 	"go.etcd.io/etcd/server/v3/features"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -134,7 +136,7 @@ func (o ServerOptions) serverConfig() serverconfig.ServerConfig {
 }
 
 // electSoleVoter spares a cluster of one the election timeout, by handing the member the message
-// that asks a follower to campaign now. Raft ignores it until the member has applied its log.
+// that asks a follower to campaign now.
 func (s *Server) electSoleVoter() {
 	id := uint64(s.etcd.MemberID())
 	campaign := &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &id, To: &id}
@@ -144,7 +146,7 @@ func (s *Server) electSoleVoter() {
 		if hasPeers && s.address != "" { // one that does not listen may be about to forget its peers
 			return
 		}
-		if len(voters) > 0 && !hasPeers && s.etcd.Process(context.Background(), campaign) != nil {
+		if len(voters) > 0 && !hasPeers && s.replayed() && s.etcd.Process(context.Background(), campaign) != nil {
 			return // the member is stopping
 		}
 		select {
@@ -153,6 +155,18 @@ func (s *Server) electSoleVoter() {
 		case <-time.After(time.Millisecond):
 		}
 	}
+}
+
+// replayed reports whether raft knows that the member has applied its log. etcd may compact the
+// log just before it tells raft so, and a campaign in between panics on the missing entries.
+func (s *Server) replayed() bool {
+	// etcd shows raft's own view only through this variable, and only for the process's newest member.
+	if variable, ok := expvar.Get("raft.status").(expvar.Func); ok {
+		if status, ok := variable().(raft.Status); ok && status.ID == uint64(s.etcd.MemberID()) {
+			return status.Applied >= status.GetCommit()
+		}
+	}
+	return s.etcd.AppliedIndex() >= s.etcd.CommittedIndex()
 }
 
 // Ready is closed once the member has reached a quorum and caught up with it.
