@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/storage"
 	"github.com/weirmq/weir/storage/producers"
 	"github.com/weirmq/weir/storage/vfs"
 )
@@ -148,4 +149,21 @@ func TestOneBadPartitionStopsNoOther(t *testing.T) {
 	r.log.SetHighWatermark(2)
 	r.after(0)
 	r.expect("a=2")
+}
+
+func TestPlannedPassStopsWhenTheTopicAsksToKeepMore(t *testing.T) {
+	for _, settings := range []map[string]string{
+		{"cleanup.policy": "delete"},
+		{"cleanup.policy": "compact", "min.compaction.lag.ms": "60000"},
+	} {
+		r := newRig(t, 1, nil)
+		r.write("a=1", "a=2")
+		r.seal()
+		planned := r.cleaner.plan(t.Context())[0]
+		r.log.SetConfig(r.broker.Topic(settings, 1))
+		if err := planned.run(t.Context(), newKeyMap(1024), &pacer{bytesPerSecond: 1e12}); !errors.Is(err, storage.ErrChanged) {
+			t.Errorf("after %v the pass ended with %v", settings, err)
+		}
+		r.expect("a=1 a=2")
+	}
 }

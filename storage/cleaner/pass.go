@@ -103,6 +103,10 @@ func (p *pass) rewrite(ctx context.Context, base, upto int64, filter *filter, pa
 		}
 		return pace.charge(ctx, len(b)+len(kept))
 	})
+	// A pass can run long after it was planned, and the topic may since have asked to keep more.
+	if now := p.log.Config(); err == nil && (!now.Compact || now.MinCompactionLagMs > p.topic.MinCompactionLagMs) {
+		return storage.ErrChanged
+	}
 	if err == nil && len(filter.droppedMarkers) > 0 {
 		p.log.ForgetAborted(filter.droppedMarkers)
 	}
