@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -76,7 +77,9 @@ func (n *Node) serveConn(ctx context.Context, l *listener, socket *net.TCPConn, 
 		err = c.serveNext()
 	}
 	// Requests before the one that ends the connection are still answered.
-	_ = c.replies.drain()
+	if unsent := c.replies.drain(); errors.Is(unsent, protocol.ErrUnsendable) {
+		return unsent
+	}
 	return err
 }
 
@@ -143,10 +146,15 @@ func (c *conn) send() error {
 	if err == nil {
 		err = c.replies.out.Write(c.socket)
 	}
-	if err != nil {
+	return sendFailure(err)
+}
+
+// sendFailure tells a client that has gone from a reply that cannot be encoded or read from disk.
+func sendFailure(err error) error {
+	if err != nil && !errors.Is(err, protocol.ErrUnsendable) {
 		return hangUp{err}
 	}
-	return nil
+	return err
 }
 
 // extendDeadline closes connections that neither send nor read for connections.max.idle.ms.

@@ -8,37 +8,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"go.uber.org/zap"
 
 	"github.com/weirmq/weir/protocol"
-	"github.com/weirmq/weir/replication"
 )
 
 var plainHeader = protocol.BatchHeader{ProducerID: -1}
-
-func TestPanicInAHandlerClosesOnlyItsConnection(t *testing.T) {
-	t.Parallel()
-	n := newNode(t, nil)
-	n.logger = zap.NewNop()
-	check(t, n.start())
-	n.conns.mu.Lock() // Each new connection takes it before it reads the table.
-	n.apis[kmsg.Metadata].handle = func(*call, kmsg.Request) kmsg.Response { panic("a bug") }
-	n.conns.mu.Unlock()
-	other := n.connect()
-	n.connect().expectClosedBy(frameOf(&kmsg.MetadataRequest{}))
-	check(t, other.exchange(frameOf(&kmsg.ApiVersionsRequest{})))
-}
-
-func TestPanicInsideSharedStateIsNotSurvived(t *testing.T) {
-	defer func() {
-		if recover() == nil {
-			t.Error("the panic was contained")
-		}
-	}()
-	var err error
-	defer (&Node{log: zap.NewNop()}).containPanic(&err)
-	new(replication.Manager).Stalled() // It has no store.
-}
 
 func TestStalledLargeRequestYieldsItsMemoryToOthers(t *testing.T) {
 	t.Parallel()

@@ -56,7 +56,7 @@ func (q *replyQueue) add(reply queuedReply) error {
 		q.progressed.Wait()
 	}
 	if q.err != nil {
-		return hangUp{q.err}
+		return sendFailure(q.err)
 	}
 	q.waiting = append(q.waiting, reply)
 	q.partitions += reply.weight()
@@ -70,10 +70,7 @@ func (q *replyQueue) drain() error {
 	for (len(q.waiting) > 0 || q.writing) && q.err == nil {
 		q.progressed.Wait()
 	}
-	if q.err != nil {
-		return hangUp{q.err}
-	}
-	return nil
+	return sendFailure(q.err)
 }
 
 // flush sends the replies that are ready. It never waits for the client.

@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
 	"math/bits"
@@ -11,6 +12,9 @@ import (
 
 // maxCopiedSpan is the size up to which copying a span is cheaper than a vector entry and a pin.
 const maxCopiedSpan = 2 << 10
+
+// ErrUnsendable marks a failed write for which neither the client nor the network is to blame.
+var ErrUnsendable = errors.New("the reply cannot be sent")
 
 // Output is the responses queued for one connection. The zero value is ready, and an empty Output
 // holds no memory. It is not safe for concurrent use.
@@ -159,7 +163,8 @@ func (q *queue) endFrame(start, referenced int, resp kmsg.Response) {
 }
 
 func (q *queue) fail(resp kmsg.Response) {
-	q.err = fmt.Errorf("a %s response of version %d has a field too long for the wire format", kmsg.NameForKey(resp.Key()), resp.GetVersion())
+	q.err = fmt.Errorf("%w: a %s response of version %d has a field too long for the wire format",
+		ErrUnsendable, kmsg.NameForKey(resp.Key()), resp.GetVersion())
 	q.length++ // Callers write only when Len is not zero.
 }
 

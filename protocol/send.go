@@ -175,5 +175,5 @@ func spanError(span *Span, err error) error {
 	if errors.Is(err, io.EOF) {
 		err = errors.New("the file ends before them")
 	}
-	return fmt.Errorf("sending %d bytes of records from file position %d: %w", span.Length, span.Offset, err)
+	return fmt.Errorf("%w: reading %d bytes of records at file position %d: %w", ErrUnsendable, span.Length, span.Offset, err)
 }

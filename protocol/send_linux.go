@@ -55,8 +55,10 @@ func sendFile(raw syscall.RawConn, span *Span) (sent int, err error) {
 		return 0, nil
 	case errors.Is(err, unix.EINVAL):
 		return 0, errors.ErrUnsupported
-	case err != nil:
+	case errors.Is(err, unix.EIO):
 		return 0, spanError(span, os.NewSyscallError("sendfile", err))
+	case err != nil:
+		return 0, os.NewSyscallError("sendfile", err)
 	case sent == 0:
 		return 0, spanError(span, io.EOF)
 	}
