@@ -148,20 +148,24 @@ func (c *control) publish() {
 	}
 }
 
+// consultOnce asks the controller. After a timeout the decision may have been made, or may yet be.
+func consultOnce[R any](t *task, decide func(*controller.Stepper) (R, error)) (R, error) {
+	c := t.control
+	return exchange(t, c.host, 500*time.Millisecond, func(t *task) (value R, err error) {
+		j := &job{decide: func(stepper *controller.Stepper) (err error) {
+			value, err = decide(stepper)
+			return err
+		}}
+		c.jobs = append(c.jobs, j)
+		t.await(func() bool { return j.done })
+		return value, j.err
+	})
+}
+
 // consult asks the controller until it gives a definite answer.
 func consult[R any](t *task, decide func(*controller.Stepper) (R, error)) (R, error) {
-	c := t.control
 	for {
-		value, err := exchange(t, c.host, 500*time.Millisecond, func(t *task) (value R, err error) {
-			j := &job{decide: func(stepper *controller.Stepper) (err error) {
-				value, err = decide(stepper)
-				return err
-			}}
-			c.jobs = append(c.jobs, j)
-			t.await(func() bool { return j.done })
-			return value, j.err
-		})
-		if !errors.Is(err, errTimedOut) && !errors.Is(err, kerr.RequestTimedOut) {
+		if value, err := consultOnce(t, decide); !errors.Is(err, errTimedOut) && !errors.Is(err, kerr.RequestTimedOut) {
 			return value, err
 		}
 	}

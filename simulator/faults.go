@@ -1,7 +1,7 @@
 package simulator
 
 import (
-	"errors"
+	"cmp"
 	"slices"
 	"strconv"
 	"time"
@@ -9,7 +9,6 @@ import (
 	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/simulator/history"
-	"github.com/weirmq/weir/storage"
 	"github.com/weirmq/weir/storage/vfs"
 )
 
@@ -24,7 +23,7 @@ type fault func(t *task, p *process)
 var (
 	machineFaults = []fault{
 		stopNow, stopInsideDiskOperation, stopInsideDiskOperation, stopAll, terminate, pause, failDisk, hangDisk,
-		moveLog, deleteRecords, checkpoint, loseMessages, delayMessages, timeOutMetadataWrites, replaceController, lagImage,
+		moveLog, moveLog, deleteRecords, checkpoint, loseMessages, delayMessages, timeOutMetadataWrites, replaceController, lagImage,
 	}
 	clusterFaults = []fault{isolate, cutLinks, cutLinks, wipeDisk, reassign, reassign, preferLeaders, changeMinISR}
 )
@@ -111,32 +110,30 @@ func wipeDisk(t *task, p *process) {
 	p.notef("disk wiped")
 	t.counts["disk wiped"]++
 	p.node.stop(killed, p.node.downtime())
-	p.node.disk, p.node.wiped = vfs.NewMem(t.random.Uint64()), true
+	p.node.wiped = true
+	if t.chance(0.5) {
+		p.node.disk = vfs.NewMem(t.random.Uint64())
+		return
+	}
+	dir := pick(t.simulation, p.settings.LogDirs...)
+	t.fail(cmp.Or(vfs.IgnoreMissing(p.node.disk.Rename(dir, "/lost-"+t.newID().String())), p.node.disk.SyncDir("/")))
 }
 
-func checkpoint(_ *task, p *process) {
-	p.spawn(func(t *task) {
-		if t.chance(0.7) {
-			p.stopWithin(30)
-		}
-		p.notef("checkpoint: %v", p.store.Checkpoint())
-	})
+func checkpoint(t *task, p *process) {
+	if t.chance(0.7) {
+		p.stopWithin(30)
+	}
+	p.spawn(p.checkpoint)
 }
 
-func moveLog(_ *task, p *process) {
-	p.spawn(func(t *task) {
-		t.await(func() bool { return !p.committing })
-		if log := t.logOn(p.id, pick(t.simulation, t.partitions...)); log != nil {
-			if t.faulty && t.chance(0.5) {
-				p.stopWithin(60)
-			}
-			err := p.store.Move(log, pick(t.simulation, p.settings.LogDirs...))
-			p.notef("moved %s to %s: %v", log.Name(), log.Dir(), err)
-			if p.alive() && !p.diskFailed && !errors.Is(err, storage.ErrChanged) {
-				t.fail(err)
-			}
+func moveLog(t *task, p *process) {
+	if log := t.logOn(p.id, pick(t.simulation, t.partitions...)); log != nil && len(p.settings.LogDirs) > 1 {
+		if t.chance(0.5) {
+			p.stopWithin(60)
 		}
-	})
+		other := p.settings.LogDirs[1-slices.Index(p.settings.LogDirs, log.Dir())]
+		p.spawn(func(t *task) { p.move(t, log, other) })
+	}
 }
 
 func deleteRecords(t *task, _ *process) {

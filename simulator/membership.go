@@ -117,7 +117,7 @@ func (p *process) proposeISRChanges(t *task) {
 	if len(batch.Changes) == 0 {
 		return
 	}
-	results, err := consult(t, func(c *controller.Stepper) ([]controller.ISRResult, error) {
+	results, err := consultOnce(t, func(c *controller.Stepper) ([]controller.ISRResult, error) {
 		return c.AlterISR(controller.Member{ID: p.id, BrokerEpoch: batch.BrokerEpoch}, batch.Changes)
 	})
 	p.counts["ISR change"]++
@@ -147,12 +147,8 @@ func (p *process) shutDown(t *task) {
 	member := p.member()
 	p.notef("handed over: %v", decide(t, func(c *controller.Stepper) error { return c.ShutDown(member) }))
 	t.sleep(p.between(0, 50*time.Millisecond))
-	t.await(func() bool { return !p.committing })
-	err := p.store.Close()
-	if p.alive() {
-		if !p.diskFailed {
-			p.fail(err)
-		}
+	t.await(func() bool { return !p.committing && p.filesFree() })
+	if p.expectOfDisk(p.store.Close()); p.alive() {
 		p.node.stop(exited, p.node.downtime())
 	}
 }

@@ -1,12 +1,7 @@
 package simulator
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"path/filepath"
-	"slices"
-	"syscall"
 	"time"
 
 	"github.com/weirmq/weir/cluster/metadata"
@@ -57,13 +52,7 @@ type process struct {
 	// The producer IDs that it may give out.
 	nextID, endID int64
 
-	committer  *task
-	committing bool
-	doom       ending // how it ends when its disk stops
-	// failAt counts down to the change that the disk refuses; diskFailed says that it has.
-	failAt         int
-	diskFailed     bool
-	diskHangsUntil time.Duration
+	diskState
 	imageLagsUntil time.Duration
 }
 
@@ -98,6 +87,9 @@ func (n *node) start() {
 	if n.faulty && n.chance(0.2) {
 		p.stopWithin(40) // which is during recovery
 	}
+	if dirs := p.settings.LogDirs; n.faulty && len(dirs) > 1 && n.chance(0.2) {
+		p.loseDirectory(pick(n.simulation, dirs...))
+	}
 	p.spawn(p.boot)
 }
 
@@ -120,18 +112,12 @@ func (n *node) stop(how ending, downtime time.Duration) {
 	}
 }
 
-// stopWithin ends the process in the middle of one of its next changes to the disk.
-func (p *process) stopWithin(changes int) {
-	p.doom = pick(p.simulation, killed, p.shape.harshestStop(), p.shape.harshestStop())
-	p.node.disk.StopAt(1 + p.random.IntN(changes))
-}
-
 func (p *process) clock() time.Time { return p.wallClock().Add(p.skew) }
 
 func (p *process) boot(t *task) {
 	log := p.logger()
 	var err error
-	p.store, err = storage.Open(storage.Options{Config: p.settings, FS: p.node.disk, Logger: log, Now: p.clock, Random: p.entropy, Limits: storage.SmallLimits()})
+	p.store, err = storage.Open(storage.Options{Config: p.settings, FS: p.node.disk, Logger: log, Now: p.clock, Random: p.entropy, Limits: p.shape.limits()})
 	if err == nil {
 		err = p.store.Stamp(clusterID)
 	}
@@ -157,7 +143,7 @@ func (p *process) boot(t *task) {
 	p.replicas.Observe(protocol.TransactionsTopic, p.txns.Observer())
 
 	p.committer = p.spawn(p.commit)
-	p.every(300*time.Millisecond, func(*task) { p.store.Maintain() })
+	p.every(300*time.Millisecond, p.maintain)
 	p.join(t)
 	p.serving = true
 	p.spawn(p.startFetchers)
@@ -168,77 +154,5 @@ func (p *process) boot(t *task) {
 		p.groups.Runtime().Tick()
 		p.txns.Tick()
 	})
-	p.every(700*time.Millisecond, func(*task) {
-		if p.cleaner.Clean(context.Background()) {
-			p.counts["compaction"]++
-		}
-	})
-}
-
-// commit runs a group commit whenever anything else has run, since that may have appended.
-func (p *process) commit(t *task) {
-	for {
-		t.sleep(p.between(0, time.Millisecond))
-		changes := p.node.disk.Changes()
-		p.committing = true
-		p.store.Commit()
-		p.committing = false
-		if steps := p.steps; p.node.disk.Changes() == changes {
-			t.await(func() bool { return p.steps != steps })
-		}
-	}
-}
-
-// beforeDiskOperation fails the chosen change. It also makes the journal's sync take time, in which
-// the rest of the process runs. Other operations hold locks that the rest may need.
-func (p *process) beforeDiskOperation(op vfs.Op, path string) error {
-	if op == vfs.OpSync && p.committing && p.running == p.committer && filepath.Base(path) == "weir.journal" {
-		if !p.committer.park(p.committer.alarm(max(p.between(0, p.shape.syncLatency), p.diskHangsUntil-p.now))) {
-			return vfs.ErrStopped
-		}
-	}
-	if op == vfs.OpRead || p.failAt == 0 {
-		return nil
-	}
-	if p.failAt--; p.failAt > 0 {
-		return nil
-	}
-	p.notef("the disk fails to %s %s", op, path)
-	p.counts["disk error"]++
-	p.diskFailed = true
-	return syscall.EIO
-}
-
-func (p *process) checkDirectories() {
-	if !p.alive() {
-		return
-	}
-	if !p.diskFailed {
-		p.fail(errors.Join(fmt.Errorf("storage failed on node %d, whose disk is sound", p.id), p.storageErrors()))
-	}
-	if !slices.ContainsFunc(p.store.Dirs(), func(dir storage.DirInfo) bool { return dir.Err == nil }) {
-		p.node.stop(exited, p.node.downtime())
-	}
-}
-
-func (p *process) storageErrors() (err error) {
-	for _, l := range p.store.Logs() {
-		err = errors.Join(err, l.Err())
-	}
-	return err
-}
-
-func (p *process) cleanedElsewhere(_ context.Context, id protocol.PartitionID, offset int64) bool {
-	t, state := p.running, p.image.Partition(id)
-	if state == nil {
-		return false
-	}
-	all := true
-	for _, replica := range state.Replicas {
-		if replica != p.id {
-			cleaned, err := call(t, replica, requestTimeout, func(_ *task, other *process) (int64, error) { return other.cleaner.Reach(id, offset), nil })
-			all = all && err == nil && cleaned >= offset
-		}
-	}
-	return all
+	p.cleaning = p.spawn(p.clean)
 }

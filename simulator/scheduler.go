@@ -39,6 +39,8 @@ type task struct {
 	stop  func()
 	yield func(struct{}) bool
 	ready func() bool
+	// holdsLock means that other tasks may need a lock which this one has.
+	holdsLock bool
 }
 
 type event struct {
@@ -99,11 +101,22 @@ func (h *host) resumeOne() bool {
 	h.steps++
 	h.running = t
 	t.next()
+	h.running = nil
 	return true
 }
 
 // unwind is the panic that ends a waiting task when the simulation is over.
 type unwind struct{}
+
+func (s *scheduler) endTasks() {
+	for _, lockHolders := range []bool{true, false} {
+		for t := range s.tasks {
+			if t.dead = true; t.holdsLock == lockHolders {
+				t.stop()
+			}
+		}
+	}
+}
 
 // spawn starts a task.
 func (h *host) spawn(run func(*task)) *task {

@@ -229,9 +229,11 @@ func (p *process) replicate(t *task, fetcher *replication.Fetcher) {
 	}
 	for _, topic := range resp.Topics {
 		for _, reply := range topic.Partitions {
-			if reply.DivergingEpoch.EndOffset >= 0 {
+			if reply.DivergingEpoch.EndOffset >= 0 || reply.ErrorCode == kerr.OffsetOutOfRange.Code {
+				t.await(p.filesFree)
 				p.counts["follower diverged"]++
-				p.notef("%s diverges from node %d: %+v", p.partitionByID(topic.TopicID, reply.Partition), fetcher.Leader, reply.DivergingEpoch)
+				p.notef("%s diverges from node %d, which starts at %d: %+v",
+					p.partitionByID(topic.TopicID, reply.Partition), fetcher.Leader, reply.LogStartOffset, reply.DivergingEpoch)
 			}
 		}
 	}

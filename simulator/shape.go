@@ -10,6 +10,7 @@ import (
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/simulator/history"
+	"github.com/weirmq/weir/storage"
 )
 
 // shape is what a seed fixes for its whole run. Runs that differ widely find more than runs that
@@ -18,6 +19,7 @@ type shape struct {
 	nodes, replicas, minISR int
 	dirs                    string
 	sync, followerReads     bool
+	slowCheckpoints         bool
 	segmentBytes            int
 	largestValue            int
 	latency, syncLatency    time.Duration
@@ -27,13 +29,23 @@ type shape struct {
 
 func (s *simulation) chooseShape(nodes int) shape {
 	const ms = time.Millisecond
-	return shape{
+	h := shape{
 		nodes: nodes, replicas: min(nodes, 3), minISR: min(nodes, pick(s, 1, 2, 2, 2)),
-		dirs: pick(s, "/a", "/a", "/a,/b"), sync: !s.chance(0.15), followerReads: s.chance(0.25),
+		dirs: pick(s, "/a", "/a,/b"), sync: !s.chance(0.15), followerReads: s.chance(0.25),
 		segmentBytes: pick(s, 1<<10, 4<<10, 32<<10), largestValue: pick(s, 20, 300, 6000),
 		latency: pick(s, ms, 5*ms, 20*ms), syncLatency: pick(s, ms, 10*ms, 60*ms), skew: pick(s, 0, time.Second, 10*time.Minute),
 		thinkTime: pick(s, 60*ms, 200*ms, 800*ms), faultGap: pick(s, 400*ms, 1500*ms, 3000*ms),
 	}
+	h.slowCheckpoints = h.largestValue < 1000 && s.chance(0.4)
+	return h
+}
+
+func (h shape) limits() storage.Limits {
+	limits := storage.SmallLimits()
+	if h.slowCheckpoints {
+		limits.JournalBytes = slowJournalBytes
+	}
+	return limits
 }
 
 // harshestStop is the worst end of a process after which nothing may be missing.

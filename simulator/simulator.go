@@ -69,10 +69,7 @@ func Run(options Options) (Result, error) {
 	}
 	result, failure := Result{s.trace.digest.Sum(nil), s.counts}, s.failure
 	s.trace.story = nil
-	for t := range s.tasks {
-		t.dead = true
-		t.stop()
-	}
+	s.endTasks()
 	if failure != nil {
 		return result, fmt.Errorf("seed %d on %d nodes %w", options.Seed, options.Nodes, failure)
 	}

@@ -66,7 +66,7 @@ func (w writer) runTransaction(producer txn.Producer) (txn.Producer, error) {
 			return producer, err
 		}
 		sequences[p] += int32(len(b.writes))
-		choices = w.partitionsWith(history.Keep, history.Compact)
+		choices = w.partitionsWith(history.Keep, history.Expire, history.Compact)
 	}
 	if w.chance(0.5) {
 		w.clients.written++
