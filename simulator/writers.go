@@ -119,7 +119,8 @@ func (w writer) newBatch(p *partition, header protocol.BatchHeader, template his
 		w.clients.written++
 		template.Key, template.Value = "k"+strconv.Itoa(w.random.IntN(12)), ""
 		var value []byte
-		if p.policy != history.Compact || template.Txn != nil || !w.chance(0.3) {
+		// Only its acknowledgement tells which write a tombstone is, so it must be sure to get one.
+		if p.policy != history.Compact || template.Txn != nil || template.Producer == "" || !w.chance(0.3) {
 			template.Value = fmt.Sprint(w.clients.written, strings.Repeat(".", w.random.IntN(w.shape.largestValue)))
 			value = []byte(template.Value)
 		}
@@ -180,7 +181,7 @@ func (w writer) produceIdempotently(p *partition) {
 // leaves deposed leaders with records to truncate.
 func (w writer) produceHastily() {
 	w.repeat(func() bool {
-		b := w.newBatch(pick(w.simulation, w.partitionsWith(history.Keep, history.Expire)...), protocol.BatchHeader{ProducerID: -1, ProducerEpoch: -1, BaseSequence: -1}, history.Write{})
+		b := w.newBatch(pick(w.simulation, w.partitionsWith(history.Keep, history.Expire, history.Compact)...), protocol.BatchHeader{ProducerID: -1, ProducerEpoch: -1, BaseSequence: -1}, history.Write{})
 		offset, err := call(w.task, w.route(b.partition), requestTimeout, func(t *task, p *process) (int64, error) { return p.produce(t, b.partition, b.bytes, false, "") })
 		if err == nil && w.shape.nodes == 1 {
 			w.acknowledge(b, offset)
@@ -211,8 +212,17 @@ func (w writer) commitOffsets() {
 	})
 }
 
+// fetchOffset passes over deposed coordinators. As in Kafka, one that has not heard of its successor
+// answers from what it has.
 func (w writer) fetchOffset() {
-	offset, err := insist(w, w.partitionNamed(protocol.OffsetsTopic, 0), func(t *task, p *process) (int64, error) { return p.fetchOffset(t, w.name) })
+	offsets := w.partitionNamed(protocol.OffsetsTopic, 0)
+	epoch := w.control.latest().Partition(offsets.id).LeaderEpoch
+	offset, err := insist(w, offsets, func(t *task, p *process) (int64, error) {
+		if state := p.image.Partition(offsets.id); state == nil || state.LeaderEpoch < epoch {
+			return 0, kerr.NotCoordinator
+		}
+		return p.fetchOffset(t, w.name)
+	})
 	w.fail(err)
 	w.notef("%s: fetched %d", w.name, offset)
 	w.history.FetchedOffset(w.name, offset)
