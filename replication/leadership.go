@@ -41,8 +41,10 @@ type follower struct {
 
 // proposal is an ISR change whose fate is unknown. It ends only when the partition epoch moves.
 type proposal struct {
-	isr  []int32
-	sent bool
+	isr []int32
+	// joiner is the process that had caught up. The next one with its ID may have an empty log.
+	joiner *controller.Member
+	sent   bool
 }
 
 func newLeadership(state *metadata.Partition, end int64, now time.Time) *leadership {
@@ -128,7 +130,7 @@ func (l *leadership) mayPropose(now time.Time) bool {
 
 func (l *leadership) admit(f *follower, now time.Time) {
 	f.holdsWatermark, f.goal, f.goalSetAt = true, f.synced, now
-	l.proposal = &proposal{isr: append(slices.Clone(l.state.ISR), f.id)}
+	l.proposal = &proposal{isr: append(slices.Clone(l.state.ISR), f.id), joiner: &controller.Member{ID: f.id, BrokerEpoch: f.brokerEpoch}}
 }
 
 // review proposes dropping the followers that lag and admitting an idle one that has caught up.
@@ -169,7 +171,9 @@ func (l *leadership) members(v *view) []controller.Member {
 	members := make([]controller.Member, len(l.proposal.isr))
 	for i, id := range l.proposal.isr {
 		members[i] = controller.Member{ID: id, BrokerEpoch: -1}
-		if f := l.follower(id); f == nil {
+		if joiner := l.proposal.joiner; joiner != nil && joiner.ID == id {
+			members[i] = *joiner
+		} else if f := l.follower(id); f == nil {
 			members[i].BrokerEpoch = l.state.LeaderBrokerEpoch
 		} else if f.brokerEpoch >= 0 {
 			members[i].BrokerEpoch = f.brokerEpoch

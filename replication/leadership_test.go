@@ -2,6 +2,7 @@ package replication
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/storage/vfs"
 )
 
 func TestAcknowledgementWaitsForEveryInSyncDisk(t *testing.T) {
@@ -232,4 +234,20 @@ func TestDeleteRecordsWaitsForLiveReplicas(t *testing.T) {
 	r.expect(deletion, nil)
 	r.crash(3)
 	r.expectLog("b", 1, 2, 3)
+}
+
+func TestRepeatedAdditionNamesTheProcessThatHadCaughtUp(t *testing.T) {
+	r := newRig(t, 1, nil)
+	r.setISR(1, 2)
+	r.produce("a", true)
+	r.settle(2, 3)
+	first := r.proposal(1, 2, 3)
+	r.nodes[1].FinishISRChanges(first, nil, errors.New("etcd is away"))
+	r.nodes[3].disk = vfs.NewMem(0)
+	r.crash(3)
+	r.pull(3)
+	r.advance(time.Second)
+	if again := r.proposal(1, 2, 3); !slices.Equal(again.Changes[0].ISR, first.Changes[0].ISR) {
+		t.Fatalf("proposed %v and then %v, which the controller would accept of an empty replica", first.Changes[0].ISR, again.Changes[0].ISR)
+	}
 }
