@@ -107,7 +107,7 @@ func (p *Partition) admitRead(who *reader, at *position, a *answer, now time.Tim
 	offsets := p.log.Offsets()
 	a.setOffsets(offsets)
 	if at.lastEpoch >= 0 && p.leading != nil && at.offset >= offsets.Start {
-		epoch, end := p.log.EndOfEpoch(at.lastEpoch)
+		epoch, end := p.endOfEpochFor(who, at)
 		if end < 0 {
 			return readGrant{}, kerr.OffsetOutOfRange
 		}
@@ -134,6 +134,19 @@ func (p *Partition) admitRead(who *reader, at *position, a *answer, now time.Tim
 		a.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
 	}
 	return readGrant{upto: visibleEnd(offsets, who.readCommitted), truncations: p.truncations.Load()}, nil
+}
+
+// endOfEpochFor returns how far the reader's last epoch goes here, or -1 if it must start afresh.
+// A follower keeps what lies below, and its producer state, so it gets only what this log can vouch for.
+func (p *Partition) endOfEpochFor(who *reader, at *position) (epoch int32, end int64) {
+	switch {
+	case who.replicaID < 0:
+		return p.log.EndOfEpoch(at.lastEpoch)
+	case at.offset == p.log.Offsets().Start && p.log.EpochAt(at.offset-1) != at.lastEpoch:
+		return -1, -1
+	default:
+		return p.log.ProvenEndOfEpoch(at.lastEpoch)
+	}
 }
 
 func (a *answer) setOffsets(offsets storage.Offsets) {

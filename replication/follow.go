@@ -135,7 +135,7 @@ func (p *Partition) truncateToShared(leaderEpoch int32, leaderEnd int64) error {
 // restartAt empties a log that has nothing in common with the leader's.
 func (p *Partition) restartAt(leaderStart int64) error {
 	offsets := p.log.Offsets()
-	if leaderStart < 0 || offsets.End >= leaderStart && offsets.Start < offsets.End {
+	if leaderStart < 0 || offsets.End > leaderStart && offsets.Start < offsets.End {
 		return fmt.Errorf("the leader, whose log starts at %d, refuses offset %d of epoch %d", leaderStart, offsets.End, p.log.LastEpoch())
 	}
 	p.truncations.Add(1)

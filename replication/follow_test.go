@@ -157,3 +157,51 @@ func TestFollowerRefusesBatchesFromALaterEpoch(t *testing.T) {
 	r.settle(2, 3)
 	r.expectLog("ab", 2)
 }
+
+func TestFollowerThatDivergedBelowTheLeadersStartForgetsWhatItHad(t *testing.T) {
+	for _, unreplicated := range []int{2, 3} { // Its log ends at the leader's start, or beyond.
+		r := newRig(t, 1, nil)
+		r.produce("a", true)
+		r.settle(2, 3)
+		for sequence := range unreplicated {
+			r.appendTo(r.replica(1), batchOf(protocol.BatchHeader{ProducerID: 7, BaseSequence: int32(sequence)}, "x"), true)
+		}
+		r.sync(1)
+		r.elect(2)
+		r.setISR(2, 3)
+		for _, value := range []string{"b", "c", "d"} {
+			r.produce(value, true)
+		}
+		r.settle(3)
+		_, err := r.replica(2).DeleteRecords(3, &result{}, time.Time{})
+		r.must(err)
+		r.settle(1, 3)
+		r.expectLog("d", 1, 2, 3)
+		if known := r.replica(1).log.Producers(); len(known) > 0 {
+			t.Errorf("node 1 would take a retry for a duplicate of a batch that was never committed: %+v", known)
+		}
+	}
+}
+
+func TestFollowerThatDivergedWhereTheLeaderCopiedACompactedLogIsCut(t *testing.T) {
+	for _, unreplicated := range []string{"x", "xyz"} { // Its log ends in the leader's gap, or beyond.
+		r := newRig(t, 1, nil)
+		r.produce("a", true)
+		r.settle(2, 3)
+		for _, value := range unreplicated {
+			r.produce(string(value), false)
+		}
+		r.sync(1)
+		r.elect(3)
+		// Epoch 1 began at offset 1, but node 2 copies it once compaction has left only offset 3.
+		survivor := batchOf(protocol.BatchHeader{ProducerID: -1}, "d")
+		survivor.SetBaseOffset(3)
+		survivor.SetLeaderEpoch(1)
+		r.must(r.replica(2).log.AppendReplicated(survivor))
+		r.must(r.nodes[2].store.Checkpoint())
+		r.crash(2)
+		r.elect(2)
+		r.settle(1)
+		r.expectLog("ad", 1, 2)
+	}
+}

@@ -121,7 +121,7 @@ func (l *Log) applyAppend(b protocol.Batch, timeMs int64) {
 	}
 	active.add(b, timeMs)
 	l.recent = append(l.recent, batchRef{l.position - size, b.LastOffset(), size})
-	l.epochs.assign(b.LeaderEpoch(), b.BaseOffset())
+	l.epochs.assign(b.LeaderEpoch(), b.BaseOffset(), max(b.BaseOffset()-l.end, 0))
 	if aborted, ok := l.producers.Apply(b); ok {
 		l.aborted = append(l.aborted, aborted)
 	}

@@ -11,10 +11,13 @@ type epochHistory []epochStart
 type epochStart struct {
 	epoch  int32
 	offset int64
+	// gap counts the offsets just before it that were compacted away before this replica copied them.
+	// Their epochs are unknown.
+	gap int64
 }
 
 // assign notes that epoch covers offset, the end of the log. It replaces entries that contradict that.
-func (h *epochHistory) assign(epoch int32, offset int64) {
+func (h *epochHistory) assign(epoch int32, offset, gap int64) {
 	keep := len(*h)
 	if epoch < 0 || keep > 0 && (*h)[keep-1].epoch == epoch {
 		return
@@ -23,7 +26,7 @@ func (h *epochHistory) assign(epoch int32, offset int64) {
 		keep--
 	}
 	if *h = (*h)[:keep]; keep == 0 || (*h)[keep-1].epoch != epoch {
-		*h = append(*h, epochStart{epoch, offset})
+		*h = append(*h, epochStart{epoch, offset, gap})
 	}
 }
 
@@ -49,7 +52,7 @@ func (h *epochHistory) cutBefore(offset int64) { *h = slices.Delete(*h, 0, max(0
 func (l *Log) StartEpoch(epoch int32) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.epochs.assign(epoch, l.end)
+	l.epochs.assign(epoch, l.end, 0)
 }
 
 // LastEpoch returns the leader epoch of the last batch, or -1.
@@ -69,17 +72,28 @@ func (l *Log) EpochAt(offset int64) int32 {
 // EndOfEpoch returns the greatest known epoch not above epoch, and the offset at which it ends. An
 // epoch older than all that are known ends where they start. One that is newer gives -1, -1.
 func (l *Log) EndOfEpoch(epoch int32) (found int32, end int64) {
+	found, end, _ = l.endOfEpoch(epoch)
+	return found, end
+}
+
+// ProvenEndOfEpoch is EndOfEpoch without the gap before the next epoch, which may have begun there.
+func (l *Log) ProvenEndOfEpoch(epoch int32) (found int32, end int64) {
+	found, _, end = l.endOfEpoch(epoch)
+	return found, end
+}
+
+func (l *Log) endOfEpoch(epoch int32) (found int32, atMost, atLeast int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	h := l.epochs
 	newer := sort.Search(len(h), func(i int) bool { return h[i].epoch > epoch })
 	switch {
 	case epoch < 0, len(h) == 0, h[len(h)-1].epoch < epoch:
-		return -1, -1
+		return -1, -1, -1
 	case newer == len(h):
-		return epoch, l.end
+		return epoch, l.end, l.end
 	case newer > 0:
 		epoch = h[newer-1].epoch
 	}
-	return epoch, max(h[newer].offset, l.start)
+	return epoch, max(h[newer].offset, l.start), max(h[newer].offset-h[newer].gap, l.start)
 }

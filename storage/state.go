@@ -69,7 +69,7 @@ func (l *Log) appendState(dst []byte) []byte {
 	}
 	dst = appendInts(dst, int64(len(l.epochs)))
 	for _, e := range l.epochs {
-		dst = appendInts(dst, int64(e.epoch), e.offset)
+		dst = appendInts(dst, int64(e.epoch), e.offset, e.gap)
 	}
 	dst = appendInts(dst, int64(len(l.snapshots)))
 	for _, s := range l.snapshots {
@@ -97,7 +97,7 @@ func decodeLog(home *dir, r record) (*Log, error) {
 		l.segments[i] = d.segment()
 	}
 	for range d.count() {
-		l.epochs = append(l.epochs, epochStart{int32(d.int()), d.int()})
+		l.epochs = append(l.epochs, epochStart{int32(d.int()), d.int(), d.int()})
 	}
 	for range d.count() {
 		l.snapshots = append(l.snapshots, snapshot{d.int(), bytes.Clone(d.bytes())})
