@@ -22,7 +22,7 @@ import (
 const partitions = 4
 
 // maxRecords bounds the load on each partition, whatever else goes wrong.
-const maxRecords = 100_000
+const maxRecords = 1_000_000
 
 var quickRetries = []kgo.Opt{
 	kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }),
@@ -123,9 +123,9 @@ func (l *load) requireReadsBack() {
 }
 
 func TestKillLosesNoAcknowledgedRecordOrCommit(t *testing.T) {
-	kills := 8
+	kills := 30
 	if h.Full() {
-		kills = 40
+		kills = 100
 	}
 	for name, props := range map[string]h.Props{"synced": nil, "unsynced": {"log.sync": "false"}} {
 		t.Run(name, func(t *testing.T) {
