@@ -60,12 +60,14 @@ func rerunInNamespaces() (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	if err := prepareGoImage(); err != nil {
+	// Nothing can be downloaded inside.
+	_, compileErr := compileKafkaModule()
+	if err := errors.Join(prepareGoImage(), compileErr); err != nil {
 		return err
 	}
 	cmd := exec.Command("unshare", append([]string{"--net", "--mount", "--pid", "--kill-child", "--mount-proc"}, os.Args...)...)
 	cmd.Env = append(os.Environ(), privateDirVariable+"="+dir, "DOCKER_HOST=unix://"+filepath.Join(dir, "docker.sock"),
-		"DOCKER_CONTEXT=", "DOCKER_BUILDKIT=0", "GO_IMAGE="+standInImage)
+		"DOCKER_CONTEXT=", "DOCKER_BUILDKIT=0", "GO_IMAGE="+standInImage, "BASE_IMAGE="+standInBase)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	inner, err := harness.Spawn(cmd)
 	if err != nil {
@@ -87,7 +89,7 @@ func withPrivateEngine(dir string, runTests func() error) (err error) {
 	if err := harness.Poll(harness.Patience, engineAnswers); err != nil {
 		return fmt.Errorf("starting dockerd: %w\n%s", err, engine.Stderr())
 	}
-	if err := importGoImage(); err != nil {
+	if err := errors.Join(importGoImage(), importBaseImage(filepath.Join(dir, "base"))); err != nil {
 		return err
 	}
 	return runTests()
@@ -138,4 +140,12 @@ func importGoImage() error {
 	settings := "ENV PATH=/bin:" + goroot + "/bin GOMODCACHE=/modules GOCACHE=/builds GOPROXY=off GOTOOLCHAIN=local"
 	const script = `tar -c -C "$1" . -C / "./$2/" | docker import --change "$3" - "$4"`
 	return run("bash", "-o", "pipefail", "-c", script, "bash", root, strings.TrimPrefix(goroot, "/"), settings, standInImage)
+}
+
+// standInBase replaces the Dockerfile's BusyBox image with this machine's busybox.
+const standInBase = "weir-test-base"
+
+func importBaseImage(root string) error {
+	const script = `mkdir -p "$1/bin" && cd "$1" && cp "$(command -v busybox)" bin/ && bin/busybox --install bin && tar -c . | docker import - "$2"`
+	return run("bash", "-o", "pipefail", "-c", script, "bash", root, standInBase)
 }

@@ -2,7 +2,6 @@ package harness
 
 import (
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -51,14 +50,18 @@ func javac(classPath, dir string, sources ...string) error {
 	return err
 }
 
-// Java runs a JVM with the artifacts and the class folder that classes returns. args hold any flags, then the main class.
+// Java runs a JVM with the artifacts and, unless classes is nil, the folder it returns. args hold any flags, then the main class.
 func (j Jars) Java(classes func() (string, error), args ...string) *exec.Cmd {
-	classPath, jarsErr := j.ClassPath()
-	dir, classesErr := classes()
-	if err := errors.Join(jarsErr, classesErr); err != nil {
+	classPath, err := j.ClassPath()
+	if err == nil && classes != nil {
+		var dir string
+		dir, err = classes()
+		classPath += string(os.PathListSeparator) + dir
+	}
+	if err != nil {
 		return &exec.Cmd{Args: args, Err: err}
 	}
-	common := []string{"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", classPath + string(os.PathListSeparator) + dir}
+	common := []string{"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", classPath}
 	return exec.Command("java", slices.Concat(quickJVM, common, args)...)
 }
 
