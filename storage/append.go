@@ -85,6 +85,9 @@ func (l *Log) accepts(b protocol.Batch) bool {
 
 func (l *Log) append(b protocol.Batch) error {
 	d, size, timeMs := l.home(), int64(len(b)), l.timeOf(b)
+	if d.congested.Load() && d.hung() {
+		return protocol.Errorf(kerr.KafkaStorageError, "log directory %s has finished no write within log.dir.failure.timeout.ms", d.path)
+	}
 	roll := l.mustRoll(size, timeMs)
 	if roll || l.active().size == 0 {
 		size += 3 * blockSize // a directory, and the last blocks of two files

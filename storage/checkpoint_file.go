@@ -67,7 +67,7 @@ type checkpointFile struct {
 	path          string
 	file          vfs.File
 	size, durable int64
-	liveBytes     int64 // at the last load or merge
+	liveBytes     int64 // at the last merge
 }
 
 // checkpointContents is what a checkpoint file's records add up to.
@@ -95,7 +95,8 @@ func (c *checkpointFile) append(f *frameBuilder) error {
 	return err
 }
 
-// open reads the file, cuts off a torn end, and syncs the rest.
+// open reads the file, all but a torn end, and writes it anew. Syncing it would not do: what an
+// earlier run failed to sync stays readable, and the kernel never tries to write it again.
 func (c *checkpointFile) open() (contents *checkpointContents, err error) {
 	if c.size, err = c.fs.Size(c.path); err != nil {
 		return nil, err
@@ -103,17 +104,10 @@ func (c *checkpointFile) open() (contents *checkpointContents, err error) {
 	if c.file, err = c.fs.Open(c.path, 0); err != nil {
 		return nil, err
 	}
-	if contents, c.size, err = c.read(); err != nil {
+	if contents, _, err = c.read(); err != nil {
 		return nil, err
 	}
-	c.durable, c.liveBytes = c.size, 0
-	for _, records := range contents.states {
-		c.liveBytes += int64(len(records[0].payload))
-	}
-	if err := c.file.Truncate(c.size); err != nil {
-		return nil, err
-	}
-	return contents, c.file.Sync()
+	return contents, c.replace(contents)
 }
 
 func (c *checkpointFile) read() (*checkpointContents, int64, error) {

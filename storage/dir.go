@@ -225,3 +225,5 @@ func (d *dir) stalledFor() time.Duration {
 	now := d.store.now()
 	return max(d.busy.elapsed(now), d.committer.busy.elapsed(now))
 }
+
+func (d *dir) hung() bool { return d.stalledFor() > d.store.config.Load().LogDirFailureTimeout }

@@ -93,6 +93,7 @@ type frameReader struct {
 	buffer     []byte
 	held       []byte // what buffer holds, from heldAt
 	heldAt     int64
+	tornBytes  int64 // the length that the bad frame at which each stopped claims, if it has a header
 }
 
 // each calls visit with the frames from position on, and returns where they end. What follows is a
@@ -104,6 +105,9 @@ func (r *frameReader) each(position int64, visit func(frameHeader, []byte) error
 			return 0, err
 		}
 		if frame == nil {
+			if r.belongsAt(h, position) {
+				r.tornBytes = min(h.length, r.limit-position)
+			}
 			return position, r.checkNeverSynced(position)
 		}
 		if err := visit(h, frame); err != nil {
@@ -114,7 +118,7 @@ func (r *frameReader) each(position int64, visit func(frameHeader, []byte) error
 }
 
 func (r *frameReader) checkNeverSynced(end int64) error {
-	for position := end + blockSize; position < min(r.limit, end+damageSearchBytes); position += blockSize {
+	for position := end + blockSize; position < min(r.limit, end+r.tornBytes+damageSearchBytes); position += blockSize {
 		h, frame, err := r.at(position)
 		if err != nil {
 			return err
@@ -126,6 +130,10 @@ func (r *frameReader) checkNeverSynced(end int64) error {
 	return nil
 }
 
+func (r *frameReader) belongsAt(h frameHeader, position int64) bool {
+	return h.generation == r.generation && h.position == position && h.length >= frameHeaderSize
+}
+
 // at returns the frame at position, or nil if there is no intact one.
 func (r *frameReader) at(position int64) (frameHeader, []byte, error) {
 	b, err := r.bytes(position, frameHeaderSize)
@@ -133,7 +141,7 @@ func (r *frameReader) at(position int64) (frameHeader, []byte, error) {
 		return frameHeader{}, nil, err
 	}
 	h := parseFrameHeader(b)
-	if h.generation != r.generation || h.position != position || h.length < frameHeaderSize {
+	if !r.belongsAt(h, position) {
 		return h, nil, nil
 	}
 	if b, err = r.bytes(position, h.length); b == nil || crc32.Checksum(b[4:], castagnoli) != h.checksum {

@@ -76,6 +76,9 @@ func (l Limits) retainedBytes() int64 { return l.CacheBytes / 2 }
 func (l Limits) backlogBytes() int64  { return l.CacheBytes / 2 }
 func (l Limits) flushBytes() int64    { return l.CacheBytes / 5 }
 
+// lendableBytes is how much that has left the tail readers may keep, before reads copy instead.
+func (l Limits) lendableBytes() int64 { return l.CacheBytes / 2 }
+
 func (l Limits) journalBytes(diskBytes int64) int64 {
 	return cmp.Or(l.JournalBytes, alignUp(min(max(diskBytes/16, 1<<20), 256<<20)))
 }

@@ -80,18 +80,29 @@ func (l *Log) readRecent(r *reading) (inFiles bool, err error) {
 	if r.next < l.recentFrom {
 		return true, nil
 	}
-	t := l.home().journal.tail
-	for _, ref := range l.recent[l.recentAt(r.next):] {
+	refs, size := l.recent[l.recentAt(r.next):], int64(0)
+	for i, ref := range refs {
 		if ref.lastOffset >= r.upto || !r.take(ref.size) {
+			refs = refs[:i]
 			break
 		}
+		r.next, size = ref.lastOffset+1, size+ref.size
+	}
+	// A span keeps its whole chunk, so readers that stall could keep any amount for a few bytes each.
+	t := l.home().journal.tail
+	if size > 0 && t.lentBytes.Load() >= l.store.limits.lendableBytes() {
+		buffer, source := protocol.GetBuffer(int(size)), batchSource{tail: t, refs: refs}
+		source.fill(buffer.B)
+		r.spans = append(r.spans, protocol.Span{Bytes: buffer.B, Pin: buffer})
+		return false, nil
+	}
+	for _, ref := range refs {
 		for at, end := ref.position, ref.position+ref.size; at < end; {
 			c, piece := t.piece(at, end)
 			c.pins.Add(1)
 			r.spans = append(r.spans, protocol.Span{Bytes: piece, Pin: c})
 			at += int64(len(piece))
 		}
-		r.next = ref.lastOffset + 1
 	}
 	return false, nil
 }

@@ -101,6 +101,10 @@ func (r *recovery) replay() (err error) {
 	source := ring{journal.file, r.found.journalBytes}
 	reader := frameReader{path: r.file(journalName), source: source, generation: r.found.generation, limit: from + source.size}
 	end, err := reader.each(from, r.replayFrame)
+	if err == nil && reader.tornBytes > 0 {
+		r.store.logger.Warn("dropped the journal's last frame, which is not intact: the stop interrupted its write, or the disk has damaged it since",
+			zap.String("file", reader.path), zap.Int64("position", end), zap.Int64("bytes", reader.tornBytes))
+	}
 	r.reached = max(r.reached, end)
 	return err
 }

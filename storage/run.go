@@ -58,20 +58,31 @@ func (d *dir) runRemovals(ctx context.Context) {
 }
 
 // Throttle blocks while a directory has too much that is not yet written. Call it before appending,
-// with no lock held.
+// with no lock held. A directory that has hung refuses appends instead, so that the others go on.
 func (s *Store) Throttle(ctx context.Context) error {
 	for _, d := range s.dirs {
 		if !d.congested.Load() && d.backlogFull(d.journal.tail.lastChunkStart()) {
 			d.updatePressure() // a committer that is stuck in a sync cannot
 		}
-		if !d.congested.Load() {
-			continue
+		if d.congested.Load() {
+			if err := d.awaitRelief(ctx); err != nil {
+				return err
+			}
 		}
-		d.mu.Lock()
-		relieved := d.relieved
-		d.mu.Unlock()
+	}
+	return nil
+}
+
+func (d *dir) awaitRelief(ctx context.Context) error {
+	const recheck = time.Second
+	d.mu.Lock()
+	relieved := d.relieved
+	d.mu.Unlock()
+	for !d.hung() {
 		select {
 		case <-relieved:
+			return nil
+		case <-time.After(recheck):
 		case <-ctx.Done():
 			return ctx.Err()
 		}

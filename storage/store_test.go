@@ -196,11 +196,16 @@ func TestOneSyncServesEveryLog(t *testing.T) {
 	}
 }
 
+func endedContext(t *testing.T) context.Context {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	return ctx
+}
+
 func TestWritersWaitForTheDisk(t *testing.T) {
 	m := newMachine(t, 1)
 	m.add(m.create("t", m.topic(1<<30)), int(m.limits.backlogBytes()+m.limits.ChunkBytes))
-	ended, cancel := context.WithCancel(t.Context())
-	cancel()
+	ended := endedContext(t)
 	if m.store.Throttle(ended) == nil {
 		t.Fatal("a writer got past a full backlog")
 	}

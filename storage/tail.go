@@ -19,6 +19,7 @@ import (
 type tail struct {
 	chunkBytes int64
 	held       atomic.Pointer[chunkRun]
+	lentBytes  atomic.Int64 // in chunks that only spans still keep
 
 	mu    sync.Mutex
 	spare []*chunk
@@ -92,6 +93,7 @@ func (t *tail) releaseBefore(position int64) {
 		return
 	}
 	t.held.Store(&chunkRun{run.first + n, slices.Clone(run.chunks[n:])})
+	t.lentBytes.Add(n * t.chunkBytes)
 	for _, c := range run.chunks[:n] {
 		c.Release()
 	}
@@ -123,6 +125,7 @@ func (c *chunk) Release() {
 	case pins < 0:
 		panic("storage: a span was released twice")
 	case pins == 0:
+		c.tail.lentBytes.Add(-c.tail.chunkBytes)
 		c.tail.mu.Lock()
 		defer c.tail.mu.Unlock()
 		c.tail.spare = append(c.tail.spare, c)
