@@ -85,6 +85,9 @@ func (m *Manager) applyTopic(meta *metadata.Topic, v *view, reconfigured, everyt
 		if p == nil {
 			p = m.openReplica(meta, index, state, topic.configs[factor], v)
 		}
+		if p != nil && p.log.Damaged() && m.repair(p, state, v, fx) {
+			p = m.openReplica(meta, index, state, topic.configs[factor], v)
+		}
 		if p != nil {
 			p.apply(state, topic.configs[factor], v, fx)
 		}
@@ -109,7 +112,7 @@ func (m *Manager) openReplica(meta *metadata.Topic, index int32, state *metadata
 		var err error
 		if log, err = m.options.Store.Create(id, meta.Name, cfg); err != nil {
 			m.log.Error("cannot create a replica", zap.String("topic", meta.Name), zap.Int32("partition", index), zap.Error(err))
-			m.offline.Store(id, nil)
+			m.offline.Store(id, reported)
 			return nil
 		}
 	}
@@ -157,7 +160,7 @@ func (m *Manager) noteUnreadable(image *metadata.Image) {
 		for i, state := range topic.Partitions {
 			id := protocol.PartitionID{Topic: topic.ID, Index: int32(i)}
 			if m.unclaimed[id] == nil && slices.Contains(state.Replicas, m.self) {
-				m.offline.Store(id, nil)
+				m.offline.Store(id, reported)
 			}
 		}
 	}

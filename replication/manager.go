@@ -60,7 +60,7 @@ type Manager struct {
 	fetchers  fetcherSet
 	unsettled partitionQueue // leaders that Tick must look at
 	proposing partitionQueue // leaders with an ISR change to send
-	offline   sync.Map       // protocol.PartitionID of each replica whose storage has failed
+	offline   sync.Map       // the outage of each replica whose storage has failed, by protocol.PartitionID
 
 	leaderThrottle, followerThrottle throttle
 	// newLeadership is when this node last began to lead a replicated partition, in Unix nanoseconds.
@@ -90,7 +90,7 @@ func NewManager(options Options) *Manager {
 	for _, log := range options.Store.Logs() {
 		m.unclaimed[log.ID()] = log
 		if log.Err() != nil {
-			m.offline.Store(log.ID(), nil)
+			m.offline.Store(log.ID(), reported)
 		}
 	}
 	options.Store.Notify(m.logsSynced, m.logsFailed)
@@ -116,7 +116,11 @@ func (m *Manager) logsSynced(logs []*storage.Log) {
 func (m *Manager) logsFailed(logs []*storage.Log, cause error) {
 	fx := m.newEffects()
 	for _, log := range logs {
-		m.offline.Store(log.ID(), nil)
+		if log.Damaged() {
+			m.offline.LoadOrStore(log.ID(), reported) // Its repair may have begun.
+		} else if m.options.Store.Log(log.ID()) == log {
+			m.offline.Store(log.ID(), reported)
+		}
 		if p, ok := log.Owner().(*Partition); ok {
 			p.close(errStorage(p.name, cause), fx)
 		}

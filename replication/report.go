@@ -28,8 +28,10 @@ func (m *Manager) LogEnds(ids []protocol.PartitionID) []controller.LogEnd {
 // Offline lists the replicas whose storage has failed.
 func (m *Manager) Offline() []protocol.PartitionID {
 	var ids []protocol.PartitionID
-	for id := range m.offline.Range {
-		ids = append(ids, id.(protocol.PartitionID))
+	for id, stage := range m.offline.Range {
+		if stage == reported {
+			ids = append(ids, id.(protocol.PartitionID))
+		}
 	}
 	slices.SortFunc(ids, protocol.PartitionID.Compare)
 	return ids

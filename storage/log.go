@@ -168,6 +168,13 @@ func (l *Log) err() error {
 	return l.home().err()
 }
 
+// Damaged reports whether the log is offline for the state of its own files, in a directory that works.
+func (l *Log) Damaged() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.offline != nil && l.removal == nil && l.home().err() == nil
+}
+
 // takeOffline fails this log alone.
 func (l *Log) takeOffline(cause error) {
 	if l.offline == nil {

@@ -158,7 +158,7 @@ func (d *dir) bury(graves []*grave) error {
 func (d *dir) setAside(name, aside string) error {
 	err := d.fs.Rename(d.file(name), d.file(aside))
 	if err == nil {
-		d.store.logger.Warn("set aside a partition that does not belong here", zap.String("dir", d.file(aside)))
+		d.store.logger.Warn("set aside a partition's files", zap.String("dir", d.file(aside)))
 	}
 	return vfs.IgnoreMissing(err)
 }

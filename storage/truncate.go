@@ -148,8 +148,7 @@ func (l *Log) applyCut(c *cut, record recorder) (r rewrite, err error) {
 	return r, nil
 }
 
-// Reset drops all that the log holds and has it continue at start. It also brings back a log that is
-// offline through damage, for a follower to fill again from its leader.
+// Reset drops all that the log holds and has it continue at start. That ends any damage.
 func (l *Log) Reset(start int64) error { return l.reset(start, l.recordRewrite) }
 
 func (l *Log) reset(start int64, record recorder) error {

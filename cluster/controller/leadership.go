@@ -34,8 +34,9 @@ func (m *machine) update(id protocol.PartitionID, change func(*metadata.Partitio
 	if p.Equal(old) {
 		return old
 	}
-	// A new epoch also makes the leader forget the progress of a removed replica, whose log is deleted.
-	if p.Leader != old.Leader || p.LeaderBrokerEpoch != old.LeaderBrokerEpoch || len(without(old.Replicas, p.Replicas...)) > 0 {
+	// A new epoch also makes the leader forget the progress of a replica whose log is deleted or replaced.
+	logGone := len(without(old.Replicas, p.Replicas...))+len(without(old.Offline, p.Offline...)) > 0
+	if p.Leader != old.Leader || p.LeaderBrokerEpoch != old.LeaderBrokerEpoch || logGone {
 		p.LeaderEpoch++
 	}
 	p.PartitionEpoch = old.PartitionEpoch + 1

@@ -215,6 +215,14 @@ func TestFailedDirectoryTakesOnlyItsOwnReplicasOffline(t *testing.T) {
 	s.expect("offline=")
 }
 
+func TestReplacedLogLosesItsEligibilityAndItsProgress(t *testing.T) {
+	s := threeBrokers(t).place(ids(1, 2), "min.insync.replicas=2")
+	s.do(request{Health: &health{Member: s.member(2), Offline: []protocol.PartitionID{s.partitionID()}}})
+	s.expect("leader=1 epoch=0 isr=1 elr=2 offline=2")
+	s.do(request{Health: &health{Member: s.member(2)}})
+	s.expect("leader=1 epoch=1 isr=1 elr= offline=")
+}
+
 func TestReplicaOnAFailedDiskIsAwaitedRatherThanReplaced(t *testing.T) {
 	s := threeBrokers(t).place(ids(1, 2), "min.insync.replicas=1")
 	s.setISR(1)
