@@ -112,12 +112,12 @@ func (c *consumer) take(t *task, p *partition, reply *kmsg.FetchResponseTopicPar
 }
 
 func (c *consumer) skipToStart(t *task, partition *partition) {
-	start, err := call(t, t.route(partition), requestTimeout, func(_ *task, p *process) (int64, error) {
+	start, err := call(t, c.node, requestTimeout, func(_ *task, p *process) (int64, error) {
 		replica, err := p.replica(partition)
 		if err != nil {
 			return 0, err
 		}
-		found, err := replica.ListOffset(replication.OffsetQuery{Timestamp: replication.Earliest, LeaderEpoch: -1, ReplicaID: -1})
+		found, err := replica.ListOffset(replication.OffsetQuery{Timestamp: replication.Earliest, LeaderEpoch: -1, ReplicaID: replication.DebugReplica})
 		return found.Offset, err
 	})
 	if err == nil && start > c.positions[partition] {

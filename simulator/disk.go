@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,7 @@ type diskState struct {
 	commits, checkpointedCommits int
 
 	doom           ending // how the process ends when its disk stops
+	lastActivity   string
 	failAt         int    // counts down to the change that the disk refuses
 	unreadable     string // a log directory in which everything fails
 	diskFailed     bool
@@ -47,6 +49,13 @@ func (p *process) stopWithin(changes int) {
 	p.node.disk.StopAt(1 + p.random.IntN(changes))
 }
 
+// perhapsStopWithin aims at work that is too brief for a stop at a random time to hit.
+func (p *process) perhapsStopWithin(chance float64, changes int) {
+	if p.faulty && p.chance(chance) {
+		p.stopWithin(changes)
+	}
+}
+
 // loseDirectory starts the process without one of its disks, which is back for the next.
 func (p *process) loseDirectory(dir string) {
 	p.unreadable, p.diskFailed = dir, true
@@ -57,6 +66,9 @@ func (p *process) loseDirectory(dir string) {
 func (p *process) beforeDiskOperation(op vfs.Op, path string) error {
 	if !p.takeTime(op, path) {
 		return vfs.ErrStopped
+	}
+	if p.running != nil && !p.node.disk.Stopped() {
+		p.lastActivity = cmp.Or(p.running.activity, "a request")
 	}
 	if p.unreadable != "" && strings.HasPrefix(path, p.unreadable) {
 		return syscall.EIO
@@ -92,6 +104,7 @@ func (p *process) filesFree() bool { return p.maintainer == nil }
 
 // commit runs a group commit whenever anything else has run, since that may have appended.
 func (p *process) commit(t *task) {
+	t.activity = "a commit"
 	for {
 		t.sleep(p.between(0, time.Millisecond))
 		if p.commits-p.checkpointedCommits > commitsInJournal {
@@ -125,6 +138,7 @@ func (p *process) checkpoint(t *task) {
 }
 
 func (p *process) withFiles(t *task, use func()) {
+	t.activity = "a checkpoint, flush or retention"
 	t.await(p.filesFree)
 	p.maintainer, t.holdsLock = t, true
 	use()
@@ -149,8 +163,10 @@ func (p *process) checkDirectories() {
 }
 
 func (p *process) clean(t *task) {
+	t.activity = "a compaction"
 	for {
 		t.sleep(p.between(300*time.Millisecond, 2*time.Second))
+		p.perhapsStopWithin(0.03, 30)
 		if t.await(p.filesFree); p.cleaner.Clean(context.Background()) {
 			p.counts["compaction"]++
 		}
@@ -175,6 +191,7 @@ func (p *process) cleanedElsewhere(_ context.Context, id protocol.PartitionID, o
 
 // move takes a log to another directory, while the process goes on using it.
 func (p *process) move(t *task, log *storage.Log, dir string) {
+	t.activity = "a move"
 	t.await(p.filesFree)
 	err := p.store.MovePaced(context.Background(), log, dir, func(_ context.Context, bytes int) error {
 		rung := t.alarm(p.between(0, 30*time.Millisecond))
@@ -186,7 +203,7 @@ func (p *process) move(t *task, log *storage.Log, dir string) {
 	p.notef("moved %s to %s: %v", log.Name(), log.Dir(), err)
 	if err == nil {
 		p.counts["log moved between directories"]++
-	} else if !errors.Is(err, kerr.ReassignmentInProgress) && log.Err() == nil {
+	} else if !errors.Is(err, kerr.ReassignmentInProgress) && log.Err() == nil && p.counts["full disk"] == 0 {
 		p.expectOfDisk(err)
 	}
 }

@@ -22,7 +22,7 @@ type fault func(t *task, p *process)
 
 var (
 	machineFaults = []fault{
-		stopNow, stopInsideDiskOperation, stopInsideDiskOperation, stopAll, terminate, pause, failDisk, hangDisk,
+		stopNow, stopInsideDiskOperation, stopInsideDiskOperation, stopAll, terminate, pause, failDisk, hangDisk, fillDisk,
 		moveLog, moveLog, deleteRecords, checkpoint, loseMessages, delayMessages, timeOutMetadataWrites, replaceController, lagImage,
 	}
 	clusterFaults = []fault{isolate, cutLinks, cutLinks, wipeDisk, reassign, reassign, preferLeaders, changeMinISR}
@@ -98,6 +98,13 @@ func failDisk(t *task, p *process) {
 	}
 }
 
+func fillDisk(t *task, p *process) {
+	disk := p.node.disk
+	disk.SetCapacity(0)
+	t.sleep(p.lasting("full disk"))
+	disk.SetCapacity(1 << 40)
+}
+
 // wipeDisk strikes only where another replica is known to hold every committed record.
 func wipeDisk(t *task, p *process) {
 	for _, partition := range t.partitions {
@@ -120,17 +127,13 @@ func wipeDisk(t *task, p *process) {
 }
 
 func checkpoint(t *task, p *process) {
-	if t.chance(0.7) {
-		p.stopWithin(30)
-	}
+	p.perhapsStopWithin(0.7, 30)
 	p.spawn(p.checkpoint)
 }
 
 func moveLog(t *task, p *process) {
 	if log := t.logOn(p.id, pick(t.simulation, t.partitions...)); log != nil && len(p.settings.LogDirs) > 1 {
-		if t.chance(0.5) {
-			p.stopWithin(60)
-		}
+		p.perhapsStopWithin(0.5, 60)
 		other := p.settings.LogDirs[1-slices.Index(p.settings.LogDirs, log.Dir())]
 		p.spawn(func(t *task) { p.move(t, log, other) })
 	}

@@ -148,6 +148,8 @@ func (p *process) shutDown(t *task) {
 	p.notef("handed over: %v", decide(t, func(c *controller.Stepper) error { return c.ShutDown(member) }))
 	t.sleep(p.between(0, 50*time.Millisecond))
 	t.await(func() bool { return !p.committing && p.filesFree() })
+	t.activity = "a shutdown"
+	p.perhapsStopWithin(0.2, 20)
 	if p.expectOfDisk(p.store.Close()); p.alive() {
 		p.node.stop(exited, p.node.downtime())
 	}

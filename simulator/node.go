@@ -77,16 +77,14 @@ func (n *node) start() {
 	p.skew = pick(n.simulation, 1, time.Duration(-1)) * n.between(0, n.shape.skew)
 	p.interrupted = func() bool {
 		if n.disk.Stopped() {
-			n.counts["stopped inside a disk operation"]++
+			n.counts["stopped inside "+p.lastActivity]++
 			n.stop(p.doom, n.downtime())
 		}
 		return p.dead
 	}
 	n.process = p
 	n.disk.SetFault(p.beforeDiskOperation)
-	if n.faulty && n.chance(0.2) {
-		p.stopWithin(40) // which is during recovery
-	}
+	p.perhapsStopWithin(0.2, 40)
 	if dirs := p.settings.LogDirs; n.faulty && len(dirs) > 1 && n.chance(0.2) {
 		p.loseDirectory(pick(n.simulation, dirs...))
 	}
@@ -115,6 +113,7 @@ func (n *node) stop(how ending, downtime time.Duration) {
 func (p *process) clock() time.Time { return p.wallClock().Add(p.skew) }
 
 func (p *process) boot(t *task) {
+	t.activity = "recovery"
 	log := p.logger()
 	var err error
 	p.store, err = storage.Open(storage.Options{Config: p.settings, FS: p.node.disk, Logger: log, Now: p.clock, Random: p.entropy, Limits: p.shape.limits()})
@@ -122,7 +121,6 @@ func (p *process) boot(t *task) {
 		err = p.store.Stamp(clusterID)
 	}
 	if !p.alive() {
-		p.counts["stopped during recovery"]++
 		return
 	}
 	if err != nil {

@@ -39,6 +39,8 @@ type task struct {
 	stop  func()
 	yield func(struct{}) bool
 	ready func() bool
+	// activity is what it does to the disk, if anything.
+	activity string
 	// holdsLock means that other tasks may need a lock which this one has.
 	holdsLock bool
 }

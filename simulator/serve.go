@@ -231,6 +231,8 @@ func (p *process) replicate(t *task, fetcher *replication.Fetcher) {
 		for _, reply := range topic.Partitions {
 			if reply.DivergingEpoch.EndOffset >= 0 || reply.ErrorCode == kerr.OffsetOutOfRange.Code {
 				t.await(p.filesFree)
+				t.activity = "a truncation"
+				p.perhapsStopWithin(0.15, 8)
 				p.counts["follower diverged"]++
 				p.notef("%s diverges from node %d, which starts at %d: %+v",
 					p.partitionByID(topic.TopicID, reply.Partition), fetcher.Leader, reply.LogStartOffset, reply.DivergingEpoch)
@@ -238,4 +240,5 @@ func (p *process) replicate(t *task, fetcher *replication.Fetcher) {
 		}
 	}
 	fetcher.Handle(resp, p.clock())
+	t.activity = ""
 }

@@ -47,8 +47,10 @@ func TestNothingAcknowledgedIsLost(t *testing.T) {
 	for _, name := range []string{
 		"batch acknowledged", "batches fetched", "offset committed", "transaction committed", "retry recognised", "compaction",
 		"consumer passed by retention", "follower diverged", "ISR change", "logs compared for an election", "reassignment",
-		"power cut", "kill", "stopped inside a disk operation", "stopped during recovery", "disk error", "disk wiped", "hung disk",
+		"power cut", "kill", "full disk", "disk error", "disk wiped", "hung disk",
 		"pause", "network partition", "metadata write timed out and committed", "controller replaced",
+		"stopped inside a commit", "stopped inside a checkpoint, flush or retention", "stopped inside a compaction",
+		"stopped inside a truncation", "stopped inside a move", "stopped inside recovery",
 	} {
 		if counts[name] == 0 {
 			t.Errorf("no seed had this: %s", name)
