@@ -172,6 +172,10 @@ func (p *Partition) admitFollower(who *reader, at *position, a *answer, offsets 
 		return readGrant{}, kerr.NotLeaderForPartition
 	}
 	if f.synced != at.offset || f.start != at.start || f.brokerEpoch != who.brokerEpoch {
+		if at.offset < f.synced {
+			// This may be a request that the follower gave up on. Its live session would not repeat its position.
+			p.markWatchers(followers, fx)
+		}
 		f.synced, f.start, f.brokerEpoch = at.offset, at.start, who.brokerEpoch
 		if !f.holdsWatermark {
 			l.considerJoining(f, offsets.HighWatermark, now, v)

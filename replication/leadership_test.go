@@ -251,3 +251,14 @@ func TestRepeatedAdditionNamesTheProcessThatHadCaughtUp(t *testing.T) {
 		t.Fatalf("proposed %v and then %v, which the controller would accept of an empty replica", first.Changes[0].ISR, again.Changes[0].ISR)
 	}
 }
+
+func TestLateFetchFromAnAbandonedConnectionDoesNotHoldTheWatermark(t *testing.T) {
+	r := newRig(t, 1, nil)
+	late := consumerFetch(0)
+	late.ReplicaState.ID, late.ReplicaState.Epoch = 2, 2
+	write := r.produce("a", true)
+	r.settle(2)
+	r.consume(1, late)
+	r.settle(2, 3)
+	r.expect(write, nil)
+}
