@@ -53,6 +53,7 @@ type Log struct {
 	// damage keeps a log offline across restarts once recovery has written around lost data, which hides the loss.
 	damage    string
 	replacing bool
+	leaving   bool // recovery found that a move was about to end
 }
 
 // label is what a log is called.

@@ -18,6 +18,8 @@ import (
 
 const (
 	movingSuffix = ".weir-moving"
+	// leavingName is an empty file beside the segments of a log that may have a later copy elsewhere.
+	leavingName = "weir.leaving"
 	// moveFinalBytes is how little must be left to copy before appends are held for the rest.
 	moveFinalBytes = 8 << 20
 	moveMaxRounds  = 64
@@ -249,6 +251,10 @@ func (m *move) switchOver() error {
 		return err
 	}
 
+	if err := from.check(l.markLeaving()); err != nil {
+		return err
+	}
+
 	// Until the grave is durable both directories have the log, and the greater serial decides.
 	left := &grave{incarnation: l.incarnation, position: l.position, name: l.name.String()}
 	from.journal.disown(l)
@@ -268,6 +274,28 @@ func (m *move) switchOver() error {
 		return errors.Join(err, from.check(fmt.Errorf("%s was left half moved", l.name)))
 	}
 	return from.check(from.bury([]*grave{left}))
+}
+
+func (l *Log) markLeaving() error {
+	fsys := l.store.fs
+	if err := vfs.MkdirAll(fsys, l.path("")); err != nil {
+		return err
+	}
+	if err := vfs.With(fsys, l.path(leavingName), vfs.Create, vfs.File.Sync); err != nil {
+		return err
+	}
+	return fsys.SyncDir(l.path(""))
+}
+
+// settleInterruptedMove deals with a recovered log that was leaving, and of which no later copy was
+// found. While a directory is offline there may be one, which would win at the next start over
+// whatever this one took meanwhile.
+func (s *Store) settleInterruptedMove(l *Log) {
+	if i := slices.IndexFunc(s.dirs, func(d *dir) bool { return d.err() != nil }); i >= 0 {
+		l.takeOffline(fmt.Errorf("it may have moved to %s, which is offline: repair that directory, or take it out of log.dirs", s.dirs[i].path))
+		return
+	}
+	_ = l.home().check(s.fs.Remove(l.path(leavingName))) // A failure is reported through the committer.
 }
 
 func (m *move) install() error {

@@ -25,6 +25,7 @@ func (l *Log) reconcile(guards []record) error {
 	if vfs.IgnoreMissing(err) != nil {
 		return err
 	}
+	_, l.leaving = slices.BinarySearch(names, leavingName)
 	needed := make([]string, 0, 2*len(l.segments))
 	for _, s := range l.segments {
 		if s.size == 0 {

@@ -154,6 +154,11 @@ func (s *Store) adoptRecovered() error {
 			return err
 		}
 	}
+	for _, l := range logs {
+		if l.leaving && s.byID[l.id] == l {
+			s.settleInterruptedMove(l)
+		}
+	}
 	return nil
 }
 
