@@ -129,7 +129,7 @@ func (p *process) boot(t *task) {
 	}
 	for _, l := range p.store.Logs() {
 		p.notef("recovered %s %+v", l.Name(), l.Offsets())
-		p.fail(l.Err())
+		p.expectOfDisk(l.Err())
 	}
 	p.replicas = replication.NewManager(replication.Options{
 		Config: p.settings, Store: p.store, Logger: log, Now: p.clock, Random: p.random.Int32, StorageFailed: p.checkDirectories,
