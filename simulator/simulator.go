@@ -90,9 +90,15 @@ func direct(t *task) {
 	s.startClients()
 	t.every(50*time.Millisecond, func(*task) { s.fail(s.checkEligibleReplicas()) })
 
+	if t.chance(0.5) { // New writes would hide a replica that recovers only when there are some.
+		t.after(faultyPeriod-t.between(0, faultyPeriod/2), func() { s.clients.idle = true })
+	}
 	makeFaults(t)
 	t.notef("faults stop")
-	s.clients.finishing = true
+	if s.clients.idle {
+		expect(t, "the idle cluster to settle", s.settled)
+	}
+	s.clients.idle, s.clients.finishing = false, true
 	expect(t, "the writers to finish", s.writersFinished)
 	expect(t, "the cluster to settle", s.settled)
 	expect(t, "the consumers to catch up", s.consumersCaughtUp)

@@ -22,6 +22,7 @@ func optionsFor(seed uint64) Options {
 }
 
 func TestNothingAcknowledgedIsLost(t *testing.T) {
+	t.Parallel()
 	const failuresWorthSeeing = 10
 	counts, failures := map[string]int{}, 0
 	for seed := *firstSeed; seed < *firstSeed+*seedCount && failures < failuresWorthSeeing; seed++ {

@@ -19,7 +19,7 @@ import (
 const maxBatchRecords = 3
 
 type clients struct {
-	finishing bool
+	idle, finishing bool
 	// busy holds the writers that have yet to finish, with the last error of each.
 	busy      map[string]error
 	consumers []*consumer
@@ -68,6 +68,9 @@ func (s *simulation) writersFinished() error {
 func (w writer) repeat(round func() bool) {
 	for {
 		w.sleep(w.between(0, w.shape.thinkTime))
+		for w.clients.idle {
+			w.backOff()
+		}
 		if last := w.clients.finishing; round() && last {
 			return
 		}
