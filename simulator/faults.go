@@ -109,7 +109,9 @@ func fillDisk(t *task, p *process) {
 func wipeDisk(t *task, p *process) {
 	for _, partition := range t.partitions {
 		state := t.control.latest().Partition(partition.id)
-		survives := func(node int32) bool { return node != p.id && !t.nodes[node-1].wiped }
+		survives := func(node int32) bool {
+			return node != p.id && !t.nodes[node-1].wiped && !slices.Contains(state.Offline, node)
+		}
 		if state.MinISR < 2 || !t.shape.sync || !slices.ContainsFunc(slices.Concat(state.ISR, state.ELR), survives) {
 			return
 		}
