@@ -137,3 +137,18 @@ func TestDescribeHidesSecrets(t *testing.T) {
 	equal(t, "value", entry.Value, nil)
 	equal(t, "synonyms", entry.Synonyms, []Synonym{{"etcd.password", nil, kmsg.ConfigSourceStaticBrokerConfig}})
 }
+
+func TestSecurityTuningChangesAsInKafkaButSecretsAreNeverStored(t *testing.T) {
+	b, err := FromMap(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := b.Alter(ScopeBroker, nil, []Change{{"sasl.kerberos.min.time.before.relogin", OpSet, new("58000")}}); err != nil {
+		t.Error(err)
+	}
+	for name, s := range tables[ScopeBroker].byName {
+		if s.kind == password && s.dynamic {
+			t.Errorf("%s is a secret, and could be stored as a dynamic setting", name)
+		}
+	}
+}
