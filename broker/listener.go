@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
-	"sync"
 	"syscall"
 	"time"
 
@@ -21,10 +19,15 @@ const acceptRetryDelay = 100 * time.Millisecond
 type listener struct {
 	*net.TCPListener
 	name string
+	// spared exempts a listener that only brokers use from the limits that clients could use up.
+	spared bool
 }
 
 // listen binds every client listener and returns the addresses to advertise.
 func (n *Node) listen(ctx context.Context) ([]metadata.Endpoint, error) {
+	if err := n.conns.overrides.update(ctx, n.static); err != nil {
+		return nil, err
+	}
 	var endpoints []metadata.Endpoint
 	for i, wanted := range n.static.Listeners {
 		socket, err := new(net.ListenConfig).Listen(ctx, "tcp", wanted.Address())
@@ -34,7 +37,8 @@ func (n *Node) listen(ctx context.Context) ([]metadata.Endpoint, error) {
 		} else if err != nil {
 			return nil, fmt.Errorf("cannot listen on %s: %w; check listener %s in listeners", wanted.Address(), err, wanted.Name)
 		}
-		n.listeners = append(n.listeners, &listener{TCPListener: socket.(*net.TCPListener), name: wanted.Name})
+		spared := wanted.Name == n.static.InterBrokerListenerName && len(n.static.Listeners) > 1
+		n.listeners = append(n.listeners, &listener{TCPListener: socket.(*net.TCPListener), name: wanted.Name, spared: spared})
 		advertised := n.static.AdvertisedListeners[i]
 		if advertised.Port == 0 {
 			advertised.Port = socket.Addr().(*net.TCPAddr).Port
@@ -59,6 +63,9 @@ func (n *Node) accept(ctx context.Context, l *listener) {
 			}
 			continue
 		}
+		if !l.spared {
+			n.conns.pace(ctx, n.config())
+		}
 		n.serving.start(func(ctx context.Context) { n.serveSocket(ctx, l, socket) })
 	}
 }
@@ -66,49 +73,17 @@ func (n *Node) accept(ctx context.Context, l *listener) {
 func (n *Node) serveSocket(ctx context.Context, l *listener, socket *net.TCPConn) {
 	defer func() { _ = socket.Close() }() // Every reply has been written or abandoned.
 	peer := socket.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
-	err := n.conns.admit(peer, n.config())
+	limits := n.config()
+	if err := n.conns.overrides.update(ctx, limits); err != nil {
+		n.log.Error("a host's connection limit is not in force", zap.Error(err))
+	}
+	err := n.conns.admit(peer, l.spared, limits)
 	if err == nil {
 		defer n.conns.leave(peer)
 		err = n.serveConn(ctx, l, socket, peer)
 	}
 	if _, blameless := errors.AsType[hangUp](err); !blameless && ctx.Err() == nil {
 		n.log.Warn("closing a connection", zap.Stringer("client", socket.RemoteAddr()), zap.Error(err))
-	}
-}
-
-// connSet counts open connections.
-type connSet struct {
-	mu     sync.Mutex
-	total  int
-	byHost map[netip.Addr]int
-}
-
-func (s *connSet) admit(host netip.Addr, limits *config.Broker) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.total >= limits.MaxConnections {
-		return fmt.Errorf("max.connections=%d is reached", limits.MaxConnections)
-	}
-	if s.total >= descriptorsForClients() {
-		return fmt.Errorf("%d connections are all that the limit on open files allows; raise it with ulimit -n or LimitNOFILE", s.total)
-	}
-	if s.byHost[host] >= limits.MaxConnectionsPerIP {
-		return fmt.Errorf("max.connections.per.ip=%d is reached", limits.MaxConnectionsPerIP)
-	}
-	if s.byHost == nil {
-		s.byHost = map[netip.Addr]int{}
-	}
-	s.total++
-	s.byHost[host]++
-	return nil
-}
-
-func (s *connSet) leave(host netip.Addr) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.total--
-	if s.byHost[host]--; s.byHost[host] == 0 {
-		delete(s.byHost, host)
 	}
 }
 

@@ -28,13 +28,15 @@ type Broker struct {
 	LogLevel                     string `setting:"logger.level"`
 
 	// Network.
-	SocketRequestMaxBytes                int           `setting:"socket.request.max.bytes"`
-	SocketSendBufferBytes                int           `setting:"socket.send.buffer.bytes"`    // -1 leaves it to the kernel
-	SocketReceiveBufferBytes             int           `setting:"socket.receive.buffer.bytes"` // -1 leaves it to the kernel
-	QueuedMaxRequestBytes                int64         `setting:"queued.max.request.bytes"`    // at least SocketRequestMaxBytes
-	MaxConnections                       int           `setting:"max.connections"`
-	MaxConnectionsPerIP                  int           `setting:"max.connections.per.ip"`
-	ConnectionsMaxIdle                   time.Duration `setting:"connections.max.idle.ms"` // negative means never
+	SocketRequestMaxBytes                int   `setting:"socket.request.max.bytes"`
+	SocketSendBufferBytes                int   `setting:"socket.send.buffer.bytes"`    // -1 leaves it to the kernel
+	SocketReceiveBufferBytes             int   `setting:"socket.receive.buffer.bytes"` // -1 leaves it to the kernel
+	QueuedMaxRequestBytes                int64 `setting:"queued.max.request.bytes"`    // at least SocketRequestMaxBytes
+	MaxConnections                       int   `setting:"max.connections"`
+	MaxConnectionsPerIP                  int   `setting:"max.connections.per.ip"`
+	MaxConnectionsPerIPOverrides         []HostLimit
+	MaxConnectionCreationRate            int           `setting:"max.connection.creation.rate"` // a second
+	ConnectionsMaxIdle                   time.Duration `setting:"connections.max.idle.ms"`      // negative means never
 	RequestTimeout                       time.Duration `setting:"request.timeout.ms"`
 	FetchMaxBytes                        int           `setting:"fetch.max.bytes"`
 	MaxIncrementalFetchSessionCacheSlots int           `setting:"max.incremental.fetch.session.cache.slots"`

@@ -94,6 +94,7 @@ func (b *Broker) decode() {
 	b.GroupConsumerMigrationPolicy = strings.ToLower(b.GroupConsumerMigrationPolicy)
 	b.GroupCoordinatorRebalanceProtocols = splitList(strings.ToLower(v.get("group.coordinator.rebalance.protocols")))
 	b.GroupConsumerAssignors = assignorNames(v.get("group.consumer.assignors"))
+	b.MaxConnectionsPerIPOverrides, _ = parseHostLimits(v.get("max.connections.per.ip.overrides"))
 	b.RackAwareReplicaSelector = v.get("replica.selector.class") == rackAwareSelector
 	if b.QueuedMaxRequestBytes <= 0 {
 		b.QueuedMaxRequestBytes = wholeNumber(tables[ScopeBroker].byName["queued.max.request.bytes"].initial)
@@ -138,6 +139,8 @@ func (b *Broker) checkRelations() error {
 	switch {
 	case !slices.Contains(b.GroupCoordinatorRebalanceProtocols, "classic"):
 		return errors.New("group.coordinator.rebalance.protocols must include classic")
+	case b.MaxConnectionsPerIP == 0 && len(b.MaxConnectionsPerIPOverrides) == 0:
+		return errors.New("max.connections.per.ip=0 admits nobody; raise it or set max.connections.per.ip.overrides")
 	case v.isSet("etcd.quota.bytes") && len(b.Etcd.Endpoints) > 0:
 		return errors.New("etcd.quota.bytes is for the embedded etcd; remove it and set the quota on the external one")
 	case b.Etcd.Password != "" && b.Etcd.Username == "":

@@ -25,9 +25,5 @@ func refusedSettings() []*setting {
 		classed(refused, "weir cannot close a log directory to new partitions.",
 			bare("cordoned.log.dirs", list, "").live(),
 		),
-		classed(refused, "weir limits connections only by max.connections and max.connections.per.ip.",
-			bare("max.connection.creation.rate", integer, maxInt).live(),
-			bare("max.connections.per.ip.overrides", text, "").live(),
-		),
 	)
 }
