@@ -42,6 +42,7 @@ type detector struct {
 type watch struct {
 	incarnation protocol.UUID
 	fenced      bool
+	leaving     bool // it has announced its shutdown
 	deadline    time.Time
 	heard       bool // a heartbeat came, and neither the deadline nor a broken connection since
 }
@@ -63,7 +64,7 @@ func (d *detector) follow(image *metadata.Image, now time.Time) {
 		if w := d.watches[id]; w == nil || w.incarnation != broker.Incarnation {
 			d.watches[id] = &watch{incarnation: broker.Incarnation, deadline: now.Add(d.session)}
 		}
-		d.watches[id].fenced = broker.Fenced
+		d.watches[id].fenced, d.watches[id].leaving = broker.Fenced, broker.ShuttingDown
 	}
 }
 
@@ -73,8 +74,15 @@ func (d *detector) heartbeat(beat heartbeat, now time.Time) {
 	}
 }
 
-// suspectNode shortens a node's session, after its connection broke.
-func (d *detector) suspectNode(node int32, now time.Time) { d.hasten(node, now.Add(d.suspect)) }
+// suspectNode shortens a node's session, after its connection broke. One that was shutting down has
+// most likely done so, however long a session is.
+func (d *detector) suspectNode(node int32, now time.Time) {
+	grace := d.suspect
+	if w := d.watches[node]; w != nil && w.leaving {
+		grace = min(grace, 2*d.interval)
+	}
+	d.hasten(node, now.Add(grace))
+}
 
 func (d *detector) hasten(node int32, deadline time.Time) {
 	if w := d.watches[node]; w != nil && w.deadline.After(deadline) {

@@ -53,6 +53,16 @@ func TestBrokenConnectionOnlyShortensTheSession(t *testing.T) {
 	w.pass(w.detector.suspect, ids(1, 2), verdict{fence: ids(3)})
 }
 
+func TestBrokerThatShutDownIsFencedSoonHoweverLongItsSession(t *testing.T) {
+	w := newWatched(t, 3)
+	w.detector.suspect = time.Minute
+	w.do(request{ShutDown: new(w.member(3))})
+	w.detector.follow(w.image, w.now)
+	w.detector.suspectNode(2, w.now)
+	w.detector.suspectNode(3, w.now)
+	w.pass(2*w.detector.interval, ids(1), verdict{fence: ids(3)})
+}
+
 func TestBrokersThatDiedWithTheControllerAreFencedEarly(t *testing.T) {
 	w := newWatched(t, 5)
 	w.detector.inherit(succession{predecessor: 2, fate: broken}, w.now)
