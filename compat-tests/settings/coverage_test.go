@@ -1,0 +1,92 @@
+package settings
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	h "github.com/weirmq/weir/compat-tests/harness"
+)
+
+// testedElsewhere lists the settings that a test in another suite checks.
+var testedElsewhere = map[string]string{
+	"configs/TestDeletionCanBeDisabled":                      "delete.topic.enable",
+	"failover/TestPreferredLeaderReturnsByItself":            "leader.imbalance.check.interval.seconds",
+	"failover/TestReplicaMovesBetweenDirectories":            "replica.alter.log.dirs.io.max.bytes.per.second",
+	"membership/TestEtcdWithTLSAndAUserLimitedToThePrefix":   "etcd.prefix etcd.username etcd.password etcd.ca.file etcd.cert.file etcd.key.file",
+	"membership/TestIsolatedControllersFromBootstrapServers": "controller.quorum.bootstrap.servers",
+	"membership/TestOneNodeGrowsIntoThree":                   "controller.quorum.voters process.roles",
+	"membership/TestRecoveryFromAFullQuota":                  "etcd.quota.bytes",
+	"failover/TestKilledNode":                                "etcd.endpoints",
+	"txn/TestIdleTransactionalIDExpires":                     "transactional.id.expiration.ms transaction.remove.expired.transaction.cleanup.interval.ms",
+	"wire/TestFetchAnswersAtOnceWithAPreferredReplica":       "replica.selector.class",
+	"wire/TestOffsetsExpireOnlyWhenNobodyUsesThem":           "offsets.retention.minutes offsets.retention.check.interval.ms",
+	"wire/TestProducerExpiresUnlessItsTransactionIsOpen":     "producer.id.expiration.ms producer.id.expiration.check.interval.ms",
+}
+
+// unobservable lists, by reason, the settings whose effect no reply shows.
+var unobservable = map[string]string{
+	"Only a power cut shows whether a write was synced.": `log.sync flush.messages flush.ms
+		log.flush.interval.messages log.flush.interval.ms log.flush.scheduler.interval.ms`,
+	"It takes a disk that hangs, which only a simulated one does on request.": "log.dir.failure.timeout.ms",
+	"It trades memory for speed.": `log.tail.cache.bytes log.cleaner.dedupe.buffer.size queued.max.request.bytes
+		socket.receive.buffer.bytes socket.send.buffer.bytes`,
+	"It changes only how fast compaction goes.": "log.cleaner.io.max.bytes.per.second",
+	"It shapes requests between nodes.": `num.replica.fetchers replica.fetch.backoff.ms replica.fetch.min.bytes
+		replica.fetch.response.max.bytes replica.fetch.wait.max.ms replica.socket.timeout.ms request.timeout.ms`,
+	"It changes only how long a failover takes.": "broker.heartbeat.interval.ms controller.quorum.election.timeout.ms controlled.shutdown.enable",
+}
+
+var (
+	// honouredRow matches the reference page's rows of settings that take effect. A unit test keeps that page current.
+	honouredRow = regexp.MustCompile("(?m)^\\| `([a-z0-9.]+)` \\|")
+	stringValue = regexp.MustCompile("\"[^\"\n]*\"|`[^`]*`")
+	settingName = regexp.MustCompile(`[a-z][a-z0-9.]*`)
+)
+
+func read(t *testing.T, path string) string {
+	content, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(content)
+}
+
+// suiteSource returns a suite's tests, without this file, and the words in their strings.
+func suiteSource(t *testing.T, suite string) (source string, names []string) {
+	paths, err := filepath.Glob(h.Path(suite, "*_test.go"))
+	require.NoError(t, err)
+	for _, path := range paths {
+		if path != h.Path("settings", "coverage_test.go") {
+			source += read(t, path)
+		}
+	}
+	return source, settingName.FindAllString(strings.Join(stringValue.FindAllString(source, -1), " "), -1)
+}
+
+func TestEveryHonouredSettingHasATestOrAReason(t *testing.T) {
+	var honoured, listed []string
+	for _, row := range honouredRow.FindAllStringSubmatch(read(t, h.Path("..", "docs", "settings.md")), -1) {
+		honoured = append(honoured, row[1])
+	}
+	for path, settings := range testedElsewhere {
+		suite, test, _ := strings.Cut(path, "/")
+		source, names := suiteSource(t, suite)
+		require.True(t, strings.Contains(source, "func "+test+"("), "%s does not exist", path)
+		require.Empty(t, without(strings.Fields(settings), names), "settings that the %s suite does not name", suite)
+		listed = append(listed, strings.Fields(settings)...)
+	}
+	for _, settings := range unobservable {
+		listed = append(listed, strings.Fields(settings)...)
+	}
+	_, namedHere := suiteSource(t, "settings")
+	require.Empty(t, without(listed, honoured), "listed settings that are not honoured")
+	require.Empty(t, without(honoured, slices.Concat(listed, namedHere)), "settings that need a test, or a reason in unobservable")
+}
+
+func without(names, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(others, name) })
+}
