@@ -200,7 +200,8 @@ func (f *Fetch) respond() {
 			continue
 		}
 		e := a.entry
-		e.reported, e.highWatermark, e.start = a.ErrorCode == 0, a.HighWatermark, a.LogStartOffset
+		// A follower that has diverged cannot use the offsets, and needs them again.
+		e.reported, e.highWatermark, e.start = a.ErrorCode == 0 && a.DivergingEpoch.EndOffset < 0, a.HighWatermark, a.LogStartOffset
 		if e.topic != topic {
 			topic, first = e.topic, len(f.results)
 			f.Response.Topics = append(f.Response.Topics, kmsg.FetchResponseTopic{Topic: topic.ref.Name, TopicID: topic.ref.ID})

@@ -205,3 +205,30 @@ func TestFollowerThatDivergedWhereTheLeaderCopiedACompactedLogIsCut(t *testing.T
 		r.expectLog("ad", 1, 2)
 	}
 }
+
+func TestFollowerHearsTheWatermarkAgainAfterAnAnswerThatItCouldNotUse(t *testing.T) {
+	r := newRig(t, 1, nil)
+	r.produce("a", true)
+	r.pull(2, 3)
+	r.sync(1, 2, 3)
+	r.pull(3)
+	fetcher := r.nodes[2].Fetchers()[0]
+	req, _ := fetcher.NextRequest(r.now)
+	req.MaxWaitMillis = 0
+	fetch := r.nodes[1].BeginFetch(req, true, r.now)
+	fetch.Poll(r.now)
+	r.elect(1) // The answer is for the epoch before.
+	fetcher.Handle(r.finish(fetch), r.now)
+	r.settle(2, 3)
+	r.expectWatermark(2, 1)
+
+	r.produce("b", true)
+	r.pull(2, 3)
+	r.produce("c", false)
+	r.sync(1, 2, 3)
+	r.elect(2)
+	r.setISR(2, 3)
+	r.settle(3)
+	r.settle(1) // The first answer tells it to truncate.
+	r.expectWatermark(1, 2)
+}

@@ -96,6 +96,8 @@ func (s *session) update(req *kmsg.FetchRequest) {
 				topic.partitions[at.Partition] = e
 				s.entries++
 			}
+			// A follower drops an answer that was meant for its previous epoch.
+			e.reported = e.reported && (!s.follower || e.request.leaderEpoch == at.CurrentLeaderEpoch)
 			e.request = position{
 				index: at.Partition, leaderEpoch: at.CurrentLeaderEpoch, lastEpoch: at.LastFetchedEpoch,
 				maxBytes: at.PartitionMaxBytes, offset: at.FetchOffset, start: at.LogStartOffset,
