@@ -98,14 +98,16 @@ func (p *process) heartbeat(t *task) {
 }
 
 func (p *process) stayRegistered(t *task, toldOffline []protocol.PartitionID) {
-	for toldStalled := false; ; t.sleep(100 * time.Millisecond) {
+	toldStalled := false
+	for number := int64(0); ; number++ {
+		t.sleep(100 * time.Millisecond)
 		member, stalled, offline := p.member(), p.replicas.Stalled(), p.replicas.Offline()
 		if member.BrokerEpoch == metadata.None { // An earlier process's registration came late.
 			p.node.stop(exited, 0)
 			return
 		}
 		if stalled != toldStalled || !slices.Equal(offline, toldOffline) {
-			err := decide(t, func(c *controller.Stepper) error { return c.SetHealth(member, stalled, offline) })
+			err := decide(t, func(c *controller.Stepper) error { return c.SetHealth(member, number, stalled, offline) })
 			p.notef("reported stalled %v, offline %v: %v", stalled, offline, err)
 			toldStalled, toldOffline = stalled, offline
 		}

@@ -150,10 +150,10 @@ func (m *machine) shutDown(member Member) error {
 // setHealth records which of a broker's logs have failed, and whether it has stalled.
 func (m *machine) setHealth(h *health) error {
 	broker, err := m.registered(h.Member)
-	if err != nil {
+	if err != nil || h.Number < broker.HealthReport {
 		return err
 	}
-	broker.Stalled = h.Stalled
+	broker.Stalled, broker.HealthReport = h.Stalled, h.Number
 	m.draft.SetBroker(broker.ID, broker)
 	offline := setOf(h.Offline)
 	m.settleBroker(broker.ID, func(id protocol.PartitionID, p *metadata.Partition) {

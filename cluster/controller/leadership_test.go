@@ -373,3 +373,15 @@ func TestRestoreRaisesEpochsAndRebuildsISRsFromTheLogs(t *testing.T) {
 		issued = first + producerIDBlock
 	}
 }
+
+func TestLateHealthReportDoesNotUndoALaterOne(t *testing.T) {
+	s := threeBrokers(t)
+	stalled := request{Health: &health{Member: s.member(1), Number: 1, Stalled: true}}
+	s.do(stalled)
+	s.do(request{Health: &health{Member: s.member(1), Number: 2}})
+	s.newController()
+	s.do(stalled)
+	if !s.image.Brokers[1].Active() {
+		t.Fatal("the broker stays stalled, and will not report again")
+	}
+}

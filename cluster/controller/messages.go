@@ -70,6 +70,7 @@ type registration struct {
 
 type health struct {
 	Member
+	Number  int64 // rises with each report, so that one which comes late changes nothing
 	Stalled bool
 	Offline []protocol.PartitionID
 }

@@ -74,17 +74,18 @@ type BrokerOptions struct {
 // Node is one process's part in controlling the cluster: it registers, sends heartbeats, stands by,
 // and at times is the controller.
 type Node struct {
-	opts         Options
-	log          *zap.Logger
-	timing       timing
-	incarnation  protocol.UUID
-	ready        chan struct{}
-	doubt        chan struct{} // wakes the standby
-	inspect      chan inspection
-	reign        atomic.Pointer[reign] // set while this node is the controller
-	retired      atomic.Bool           // set by Drain: never be the controller again
-	behind       atomic.Bool           // the image has stopped following the store
-	storeWarning rate.Sometimes
+	opts          Options
+	log           *zap.Logger
+	timing        timing
+	incarnation   protocol.UUID
+	ready         chan struct{}
+	doubt         chan struct{} // wakes the standby
+	inspect       chan inspection
+	reign         atomic.Pointer[reign] // set while this node is the controller
+	retired       atomic.Bool           // set by Drain: never be the controller again
+	behind        atomic.Bool           // the image has stopped following the store
+	storeWarning  rate.Sometimes
+	healthReports int64 // used only by stayRegistered
 
 	mu      sync.Mutex
 	target  target

@@ -184,6 +184,8 @@ func (n *Node) reportHealth(ctx context.Context, told *health) *health {
 	if told != nil && told.Stalled == now.Stalled && slices.Equal(told.Offline, now.Offline) {
 		return told
 	}
+	n.healthReports++
+	now.Number = n.healthReports
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	if _, err := n.Client().call(ctx, request{Health: now}); err != nil {

@@ -68,9 +68,9 @@ func (s *Stepper) Register(cfg *config.Broker, broker metadata.Broker, lostUnsyn
 	return s.machine.register(r, s.detector.hears(broker.ID))
 }
 
-// SetHealth records a broker's stall and its failed logs.
-func (s *Stepper) SetHealth(broker Member, stalled bool, offline []protocol.PartitionID) error {
-	return s.machine.setHealth(&health{broker, stalled, offline})
+// SetHealth records a broker's stall and its failed logs, unless a report with a higher number has.
+func (s *Stepper) SetHealth(broker Member, number int64, stalled bool, offline []protocol.PartitionID) error {
+	return s.machine.setHealth(&health{broker, number, stalled, offline})
 }
 
 // TakeLogEnds accepts the ends that a broker read while it had image.

@@ -49,6 +49,8 @@ type Broker struct {
 	Fenced       bool     `json:"fenced,omitempty"`
 	ShuttingDown bool     `json:"shuttingDown,omitempty"`
 	Stalled      bool     `json:"stalled,omitempty"` // a disk hangs
+	// HealthReport numbers the latest of the process's reports on its disks.
+	HealthReport int64 `json:"healthReport,omitempty"`
 }
 
 // Endpoint returns the address advertised for a listener.
