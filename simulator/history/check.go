@@ -32,6 +32,9 @@ func (p *partition) check() error {
 	if err := p.checkOrder(placed); err != nil {
 		return err
 	}
+	if p.lastRepeated >= 0 && !slices.ContainsFunc(p.reads, func(r Read) bool { return r.Whole && r.From > p.lastRepeated }) {
+		return p.errorf(ErrDuplicated, "%v came again before it expired", p.known[p.lastRepeated])
+	}
 	slices.SortFunc(placed, func(a, b *Write) int { return cmp.Compare(a.offset, b.offset) })
 	latest := map[string]*Write{}
 	for _, w := range placed {

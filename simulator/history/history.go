@@ -29,7 +29,7 @@ type Policy int
 const (
 	// Keep drops nothing.
 	Keep Policy = iota
-	// Expire may move its start.
+	// Expire may move its start, and with it forget what would recognise a retry.
 	Expire
 	// Compact may drop tombstones, and records that a later one with the same key supersedes.
 	Compact
@@ -86,13 +86,15 @@ type partition struct {
 	byValue map[string]*Write
 	known   map[int64]Record
 	reads   []Read
+	// lastRepeated is the highest offset, or -1, that must have expired because its record came again.
+	lastRepeated int64
 }
 
 // New returns the empty history of these partitions.
 func New(policies map[string]Policy) *History {
 	h := &History{partitions: map[string]*partition{}, groups: map[string][]*Commit{}}
 	for name, policy := range policies {
-		h.partitions[name] = &partition{name: name, policy: policy, byValue: map[string]*Write{}, known: map[int64]Record{}}
+		h.partitions[name] = &partition{name: name, policy: policy, lastRepeated: -1, byValue: map[string]*Write{}, known: map[int64]Record{}}
 	}
 	return h
 }
@@ -171,6 +173,10 @@ func (p *partition) place(w *Write, r Record) error {
 		return nil
 	}
 	if w.offset >= 0 && w.offset != r.Offset {
+		if p.policy == Expire {
+			p.lastRepeated = max(p.lastRepeated, min(w.offset, r.Offset))
+			return nil
+		}
 		return p.errorf(ErrDuplicated, "%v is also at offset %d", r, w.offset)
 	}
 	w.offset = r.Offset

@@ -57,10 +57,12 @@ func TestEachBrokenPromiseIsFoundAndNoKeptOne(t *testing.T) {
 			s.Saw("p", Read{Upto: 1, Records: []Record{at(0, s.write(-1, "k", "a", nil))}})
 			s.whole(0)
 		}},
-		"duplicated":  {Keep, ErrDuplicated, func(s script) { a := s.write(0, "k", "a", nil); s.whole(0, a, at(1, a)) }},
-		"reordered":   {Keep, ErrReordered, func(s script) { a := s.write(1, "k", "a", nil); s.whole(0, s.write(0, "k", "b", nil), a) }},
-		"overwritten": {Keep, ErrTwoValues, func(s script) { s.write(0, "k", "a", nil); s.whole(0, at(0, s.write(-1, "k", "b", nil))) }},
-		"invented":    {Keep, ErrInvented, func(s script) { s.whole(0, Record{0, "k", "a"}) }},
+		"duplicated":                 {Keep, ErrDuplicated, func(s script) { a := s.write(0, "k", "a", nil); s.whole(0, a, at(1, a)) }},
+		"repeated before it expired": {Expire, ErrDuplicated, func(s script) { a := s.write(0, "k", "a", nil); s.whole(0, a, at(1, a)) }},
+		"repeated after it expired":  {Expire, nil, func(s script) { s.whole(1, at(1, s.write(0, "k", "a", nil))) }},
+		"reordered":                  {Keep, ErrReordered, func(s script) { a := s.write(1, "k", "a", nil); s.whole(0, s.write(0, "k", "b", nil), a) }},
+		"overwritten":                {Keep, ErrTwoValues, func(s script) { s.write(0, "k", "a", nil); s.whole(0, at(0, s.write(-1, "k", "b", nil))) }},
+		"invented":                   {Keep, ErrInvented, func(s script) { s.whole(0, Record{0, "k", "a"}) }},
 		"replicas differ": {Opaque, ErrTwoValues, func(s script) {
 			s.whole(0, Record{0, "k", "a"})
 			s.whole(0, Record{0, "k", "b"})
