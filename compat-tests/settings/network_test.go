@@ -41,19 +41,24 @@ func TestListenersAndTheirLimits(t *testing.T) {
 			require.Equal(b.t, want, fmt.Sprint(listed.Host, ":", listed.Port))
 		}
 	})
-	// The connection that changes the settings counts against its address.
+	// Two connections are open at each probe: the one that changes the settings, and one outside.
 	for _, limit := range []struct {
 		settings        string
 		outside, inside bool
 	}{
-		{"max.connections=1", false, true},
+		{"max.connections=2", false, true},
 		{"max.connections.per.ip=1", false, false},
 		{"max.connections.per.ip=1 max.connections.per.ip.overrides=localhost:100", true, true},
 		{"max.connections.per.ip.overrides=127.0.0.2:100,127.0.0.1:1", false, false},
 	} {
 		t.Run(limit.settings, func(t *testing.T) {
 			broker{c, t, b.conn}.setDefaults(limit.settings)
-			h.Until(t, "the limit to apply", func() bool { return answered(t, outside) == limit.outside && answered(t, node.Addr) == limit.inside })
+			h.Until(t, "the limit to apply", func() bool {
+				second := h.Connect(t, outside)
+				applies := answered(t, outside) == limit.outside && answered(t, node.Addr) == limit.inside
+				require.NoError(t, second.Close())
+				return applies
+			})
 		})
 		h.Until(t, "the limit to end", func() bool { return answered(t, outside) })
 	}
