@@ -3,9 +3,11 @@ package durability
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	h "github.com/weirmq/weir/compat-tests/harness"
@@ -13,20 +15,43 @@ import (
 
 func TestDamagedReplicaIsSetAsideAndRefilled(t *testing.T) {
 	h.WeirOnly(t, "Kafka does not repair a replica")
+	t.Run("found at start-up", func(t *testing.T) { testRepair(t, func(segment []byte) []byte { return segment[:10] }) })
+	t.Run("found by a read on the leader", func(t *testing.T) {
+		const magicAt = 16
+		testRepair(t, func(segment []byte) []byte { segment[magicAt] = 9; return segment })
+	})
+}
+
+func testRepair(t *testing.T, damage func(segment []byte) []byte) {
+	const name = "00000000000000000000.log"
 	c := h.Start(t, h.Options{Layout: []h.NodeOptions{{}, {Roles: h.BrokerOnly}}})
 	// The damaged replica stays an eligible leader, since the other alone is too few.
-	topic, node := c.CreateTopic(t, 1, "min.insync.replicas=2"), c.Node(2)
-	client := c.Client(t, kgo.DefaultProduceTopic(topic))
-	require.NoError(t, client.ProduceSync(h.Context(t), kgo.StringRecord("payment")).FirstErr())
+	topic := c.CreateTopic(t, 1, "min.insync.replicas=2")
+	require.NoError(t, c.Client(t).ProduceSync(h.Context(t), &kgo.Record{Topic: topic, Value: []byte("payment")}).FirstErr())
+	node := c.Node(2)
+	awaitInSync := func() {
+		h.Until(t, "both replicas to be in sync", func() bool { return len(c.Metadata(t, topic).Topics[0].Partitions[0].ISR) == 2 })
+	}
 	require.NoError(t, node.Stop())
-	const name = "00000000000000000000.log"
 	segment := filepath.Join(node.LogDirs[0], topic+"-0", name)
 	intact, err := os.ReadFile(segment)
 	require.NoError(t, err)
-	require.NoError(t, os.Truncate(segment, 10))
+	require.NoError(t, os.WriteFile(segment, damage(slices.Clone(intact)), 0o600))
 
 	require.NoError(t, node.Start())
-	h.Until(t, "the replica to be in sync", func() bool { return len(c.Metadata(t, topic).Topics[0].Partitions[0].ISR) == 2 })
+	awaitInSync()
+	var preferred kadm.AlterPartitionAssignmentsReq
+	preferred.Assign(topic, 0, []int32{2, 1})
+	admin := c.Admin(t)
+	_, err = admin.AlterPartitionAssignments(h.Context(t), preferred)
+	require.NoError(t, err)
+	h.Until(t, "the damaged node to lead", func() bool {
+		_, err := admin.ElectLeaders(h.Context(t), kadm.ElectPreferredReplica, kadm.TopicsSet{topic: {0: {}}})
+		return err == nil && c.Metadata(t, topic).Topics[0].Partitions[0].Leader == 2
+	})
+	require.Equal(t, "payment\n", h.Run(t, h.Kcat("-C", "-c", "1", "-o", "0", "-p", "0", "-b", c.Bootstrap(), "-t", topic)))
+
+	awaitInSync()
 	require.NoError(t, node.Stop())
 	refilled, err := os.ReadFile(segment)
 	require.NoError(t, err)
