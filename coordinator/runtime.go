@@ -96,12 +96,12 @@ func (r *Runtime[M]) Close() {
 	}
 }
 
-// HighWatermarkMoved releases the replies that a partition's high watermark has passed.
+// HighWatermarkMoved releases the replies that a partition's high watermark has passed. It never waits for
+// a busy shard, since its caller has other partitions' writes to acknowledge.
 func (r *Runtime[M]) HighWatermarkMoved(index int32) {
 	if s := r.shard(index); s != nil {
-		s.lock()
-		defer s.unlock()
-		s.readWatermark()
+		s.moved.Store(true)
+		s.followWatermark()
 	}
 }
 

@@ -215,3 +215,23 @@ func TestPartitionForMatchesJavasHash(t *testing.T) {
 		}
 	}
 }
+
+// The watermark is announced by the goroutine that acknowledges every partition's writes.
+func TestTheWatermarkNeverWaitsForABusyShardAndIsNotMissed(t *testing.T) {
+	h := coordinatortest.New(newList)
+	write := h.Submit(add("a"))
+	h.Submit(func(*list) error {
+		announced := make(chan struct{})
+		go func() {
+			defer close(announced)
+			h.Commit()
+		}()
+		select {
+		case <-announced:
+		case <-time.After(5 * time.Second):
+			t.Error("HighWatermarkMoved waited for an operation")
+		}
+		return nil
+	})
+	wantErr(t, *write, nil)
+}

@@ -47,6 +47,7 @@ type shard[M Machine] struct {
 	log     Log
 	logger  *zap.Logger
 	ended   atomic.Bool // lets a load stop early
+	moved   atomic.Bool // the high watermark has moved, and whoever next has the lock must read it
 
 	mu      sync.Mutex
 	phase   phase
@@ -72,8 +73,23 @@ func (s *shard[M]) lock() {
 	s.host.now = s.runtime.options.Now()
 }
 
-// unlock finishes a step: it settles what the step made due, then delivers replies outside the lock.
 func (s *shard[M]) unlock() {
+	s.finishStep()
+	s.followWatermark()
+}
+
+// followWatermark leaves the work to whoever holds or awaits the lock, who comes here on unlocking.
+func (s *shard[M]) followWatermark() {
+	for s.moved.Load() && s.mu.TryLock() {
+		s.moved.Store(false)
+		s.host.now = s.runtime.options.Now()
+		s.readWatermark()
+		s.finishStep()
+	}
+}
+
+// finishStep settles what the step made due, then delivers replies outside the lock.
+func (s *shard[M]) finishStep() {
 	h := s.host
 	if s.phase == serving {
 		if h.settle(); h.broken != nil {
