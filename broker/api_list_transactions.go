@@ -2,12 +2,11 @@ package broker
 
 import (
 	"math"
-	"regexp"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/weirmq/weir/coordinator"
 	"github.com/weirmq/weir/coordinator/txn"
 	"github.com/weirmq/weir/protocol"
 )
@@ -28,11 +27,10 @@ func (n *Node) listTransactions(_ *call, req *kmsg.ListTransactionsRequest) kmsg
 	}
 	if pattern := req.TransactionalIDPattern; pattern != nil && *pattern != "" {
 		var err error
-		if filter.Pattern, err = regexp.Compile(*pattern); err != nil {
-			resp.ErrorCode = kerr.InvalidRegularExpression.Code
+		if filter.Pattern, err = coordinator.CompilePattern(*pattern); err != nil {
+			resp.ErrorCode = protocol.CodeOf(err)
 			return resp
 		}
-		filter.Pattern.Longest()
 	}
 	found, err := n.txns.List(filter)
 	resp.ErrorCode = protocol.CodeOf(err)

@@ -137,7 +137,7 @@ func (c *classicGroup) makeRoom(m *classicMember, req *joinRequest) error {
 		return kerr.GroupMaxSizeReached
 	}
 	if m != nil {
-		return c.shard.admitChange(req.size() - m.size())
+		return c.shard.admitChange(req.size()-m.size(), kerr.GroupMaxSizeReached)
 	}
 	return c.shard.admit(req.size(), kerr.GroupMaxSizeReached)
 }

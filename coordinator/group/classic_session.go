@@ -91,11 +91,16 @@ func (c *classicGroup) sync(req *syncRequest, reply syncReply) error {
 
 // completeRebalance stores the leader's assignment and hands it out.
 func (c *classicGroup) completeRebalance(assignments map[string][]byte) {
-	record := c.record()
+	record, growth := c.record(), 0
 	for i := range record.Members {
-		record.Members[i].Assignment = assignments[record.Members[i].MemberID]
+		saved := &record.Members[i]
+		growth += len(assignments[saved.MemberID]) - len(saved.Assignment)
+		saved.Assignment = assignments[saved.MemberID]
 	}
-	err := c.store(record)
+	err := c.shard.admitChange(growth, kerr.GroupMaxSizeReached)
+	if err == nil {
+		err = c.store(record)
+	}
 	for _, saved := range record.Members {
 		m := c.members[saved.MemberID]
 		if err == nil {

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -244,7 +245,10 @@ func (c *consumerGroup) remove(leavers ...*consumerMember) error {
 		return nil
 	}
 	if c.shouldDowngrade(leavers) {
-		return c.downgrade(leavers)
+		// A classic group must fit in one record. One that does not stays as it is, without the leavers.
+		if err := c.downgrade(leavers); !errors.Is(err, coordinator.ErrTooLarge) {
+			return err
+		}
 	}
 	batch := c.shard.host.Begin()
 	for _, m := range leavers {
@@ -287,7 +291,11 @@ func (c *consumerGroup) enroll(previous *consumerMember, id string, p *profile) 
 
 func (c *consumerGroup) makeRoom(previous *consumerMember, p *profile) error {
 	if previous != nil {
-		return c.shard.admitChange(p.size() - previous.size())
+		growth := p.size() - previous.size()
+		if !previous.sameSubscription(p) {
+			growth = max(growth, partitionBytes) // however short, it may bring partitions
+		}
+		return c.shard.admitChange(growth, kerr.GroupMaxSizeReached)
 	}
 	if limit := c.shard.config().GroupConsumerMaxSize; len(c.members) >= limit {
 		return protocol.Errorf(kerr.GroupMaxSizeReached, "the group has reached group.consumer.max.size (%d)", limit)

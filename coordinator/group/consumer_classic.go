@@ -1,11 +1,13 @@
 package group
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/weirmq/weir/coordinator"
 	"github.com/weirmq/weir/protocol"
 )
 
@@ -88,11 +90,13 @@ func (c *consumerGroup) joinClassic(req *joinRequest, reply joinReply) error {
 	}
 	c.keepAlive(m)
 	if replacesModern && c.shouldDowngrade(nil) {
-		if err := c.downgrade(nil); err != nil {
+		switch err := c.downgrade(nil); {
+		case err == nil:
+			req.memberID = id
+			return c.shard.join(req, reply)
+		case !errors.Is(err, coordinator.ErrTooLarge):
 			return err
 		}
-		req.memberID = id
-		return c.shard.join(req, reply)
 	}
 	if err := c.updateTarget(true); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/weirmq/weir/coordinator"
 	"github.com/weirmq/weir/protocol"
 )
 
@@ -55,7 +56,7 @@ func (c *Coordinator) checkHeartbeat(req *kmsg.ConsumerGroupHeartbeatRequest) er
 		return protocol.Errorf(kerr.UnsupportedAssignor, "the assignor %q is not one of: %s", *name, strings.Join(cfg.GroupConsumerAssignors, ", "))
 	}
 	if regex := textOf(req.SubscribedTopicRegex); regex != "" {
-		_, err := compilePattern(regex)
+		_, err := coordinator.CompilePattern(regex)
 		return err
 	}
 	return nil

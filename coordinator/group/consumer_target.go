@@ -2,19 +2,15 @@ package group
 
 import (
 	"hash/fnv"
-	"regexp"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/weirmq/weir/cluster/metadata"
-	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/coordinator"
 )
 
 const (
-	// maxPatternBytes bounds the cost of compiling a subscription, which repetition multiplies.
-	maxPatternBytes = 4096
 	// A target over more than freeAssignWork members, subscriptions and partitions earns the group a pause of a
 	// millisecond per assignWorkPerMs. Otherwise a crowd joining a huge group would cost one target each.
 	freeAssignWork  = 5000
@@ -29,19 +25,6 @@ type pattern struct {
 	topics  []string
 }
 
-// compilePattern prefers the longest match, so that a name matches as a whole whenever it can.
-func compilePattern(expression string) (*regexp.Regexp, error) {
-	if len(expression) > maxPatternBytes {
-		return nil, protocol.Errorf(kerr.InvalidRegularExpression, "the regular expression is longer than %d bytes", maxPatternBytes)
-	}
-	compiled, err := regexp.Compile(expression)
-	if err != nil {
-		return nil, protocol.Errorf(kerr.InvalidRegularExpression, "the subscription is not an RE2 expression: %v", err)
-	}
-	compiled.Longest()
-	return compiled, nil
-}
-
 func (c *consumerGroup) matches(expression string) []string {
 	p, catalog := c.patterns[expression], c.shard.catalog()
 	if p == nil {
@@ -51,9 +34,9 @@ func (c *consumerGroup) matches(expression string) []string {
 		return p.topics
 	}
 	p.version, p.topics = catalog.topicsVersion, nil
-	if compiled, err := compilePattern(expression); err == nil { // it was checked on arrival
+	if compiled, err := coordinator.CompilePattern(expression); err == nil { // it was checked on arrival
 		for topic := range catalog.Topics() {
-			if compiled.FindString(topic.Name) == topic.Name {
+			if compiled.Matches(topic.Name) {
 				p.topics = append(p.topics, topic.Name)
 			}
 		}
@@ -129,6 +112,13 @@ func (c *consumerGroup) updateTarget(urgent bool) error {
 	for i, target := range assign(problem) {
 		if !target.equal(members[i].target) {
 			c.addTarget(batch, members[i].id, target)
+		}
+		// Half a target is safe: its epoch comes last, and only owners decides who may take a partition.
+		if batch.HalfFull() {
+			if err := batch.Append(); err != nil {
+				return err
+			}
+			batch = c.shard.host.Begin()
 		}
 	}
 	c.addTargetEpoch(batch, c.epoch)

@@ -2,6 +2,8 @@ package group
 
 import (
 	"errors"
+	"iter"
+	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -117,7 +119,7 @@ func (g *group) addTombstones(batch *coordinator.Batch) {
 // selectOffsets lists the partitions with a committed or pending offset that matches.
 func (g *group) selectOffsets(matches func(topic string, offset *storedOffset) bool) []protocol.TopicPartition {
 	var selected []protocol.TopicPartition
-	search := func(table offsetTable) {
+	for table := range g.tables() {
 		for _, t := range table {
 			for i := range t.partitions {
 				if matches(t.name, &t.partitions[i]) {
@@ -126,11 +128,16 @@ func (g *group) selectOffsets(matches func(topic string, offset *storedOffset) b
 			}
 		}
 	}
-	search(g.offsets)
-	for _, table := range g.pending {
-		search(table)
-	}
 	return selected
+}
+
+// tables yields the committed offsets, then each transaction's.
+func (g *group) tables() iter.Seq[offsetTable] {
+	return func(yield func(offsetTable) bool) {
+		if yield(g.offsets) {
+			maps.Values(g.pending)(yield)
+		}
+	}
 }
 
 // eraseOffsets writes tombstones, in as many batches as it takes.
@@ -163,7 +170,16 @@ func (s *Shard) purgeDeletedTopics() error {
 		return lastDeleted
 	}
 	for _, g := range sortedValues(s.groups) {
-		if err := s.eraseOffsets(g, g.selectOffsets(deleted)); err != nil {
+		// A tombstone erases a partition's committed and pending offsets alike, and one may be the new topic's.
+		doomed := slices.DeleteFunc(g.selectOffsets(deleted), func(p protocol.TopicPartition) bool {
+			for table := range g.tables() {
+				if offset := table.get(p.Topic, p.Index); offset != nil && !deleted(p.Topic, offset) {
+					return true
+				}
+			}
+			return false
+		})
+		if err := s.eraseOffsets(g, doomed); err != nil {
 			return err
 		}
 	}

@@ -34,12 +34,12 @@ func (s *Shard) recharge(charged *int, size int) {
 
 // admitChange is admit for a member that is already in a group. A consumer's metadata varies with what it
 // owns, and refusing that would break up a working group, so members share a further quarter of the limit.
-func (s *Shard) admitChange(growth int) error {
+func (s *Shard) admitChange(growth int, refusal *kerr.Error) error {
 	limit := s.config().GroupCoordinatorMaxBytes
 	if s.owner.memory.Load()+int64(growth)-limit <= limit/4 {
 		return nil
 	}
-	return s.admit(growth, kerr.GroupMaxSizeReached)
+	return s.admit(growth, refusal)
 }
 
 // admit refuses growth past the node's limit. Whatever does not grow the state is always admitted, so

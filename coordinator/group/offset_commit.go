@@ -100,7 +100,7 @@ func (s *Shard) commitOffsets(req *CommitRequest) error {
 	if now := s.host.Now().UnixMilli(); req.RetentionMs != -1 {
 		expiresMs = now + min(max(req.RetentionMs, 0), math.MaxInt64-now)
 	}
-	growth, maxMetadata := 0, min(s.config().OffsetMetadataMaxBytes, maxStringBytes)
+	growth, total, maxMetadata := 0, 0, min(s.config().OffsetMetadataMaxBytes, maxStringBytes)
 	for i := range req.Commits {
 		commit := &req.Commits[i]
 		if commit.Err == nil && len(commit.Metadata) > maxMetadata {
@@ -109,8 +109,9 @@ func (s *Shard) commitOffsets(req *CommitRequest) error {
 		if commit.Err != nil {
 			continue
 		}
+		total += len(commit.Metadata) + offsetBytes
 		if old := existing.get(commit.Topic, commit.Partition); old != nil {
-			growth += len(commit.Metadata) - len(old.metadata)
+			growth += max(len(commit.Metadata)-len(old.metadata), 0) // a request can repeat a saving
 		} else {
 			growth += len(commit.Metadata) + offsetBytes
 		}
@@ -118,6 +119,11 @@ func (s *Shard) commitOffsets(req *CommitRequest) error {
 	}
 	if err := s.admit(growth, kerr.InvalidCommitOffsetSize); err != nil {
 		return err
+	}
+	if req.Transaction != nil { // pending offsets are held beside the committed ones
+		if err := s.admitChange(total, kerr.InvalidCommitOffsetSize); err != nil {
+			return err
+		}
 	}
 	return batch.Append()
 }

@@ -56,6 +56,8 @@ type group struct {
 	stored   *kmsg.GroupMetadataValue
 	classic  *classicGroup
 	consumer *consumerGroup
+
+	storedBytes int // charged for stored
 }
 
 func (c *Coordinator) newShard(host *coordinator.Host) *Shard {
@@ -78,7 +80,9 @@ func (s *Shard) Apply(record protocol.Record, producerID int64) error {
 	case legacyOffsetRecord, offsetRecord:
 		err = s.applyOffset(s.ensureGroup(groupID), &key, record, producerID)
 	case classicGroupRecord:
-		err = s.ensureGroup(groupID).applyClassic(record.Value)
+		g := s.ensureGroup(groupID)
+		s.recharge(&g.storedBytes, len(record.Value))
+		err = g.applyClassic(record.Value)
 	case groupEpochRecord, memberProfileRecord, targetEpochRecord, targetAssignmentRecord, currentAssignmentRecord:
 		err = s.applyConsumer(s.ensureGroup(groupID), kind, &key, record)
 	}

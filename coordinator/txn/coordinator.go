@@ -120,7 +120,7 @@ func (c *Coordinator) List(filter Filter) ([]Description, error) {
 			return nil
 		})
 		if err == nil {
-			all = append(all, found...)
+			all = append(all, filter.keepNamed(found)...)
 		} else if !errors.Is(err, kerr.NotCoordinator) {
 			return nil, err
 		}

@@ -17,8 +17,9 @@ import (
 const (
 	// sendersPerNode lets markers pass a request that waits on one slow partition.
 	sendersPerNode = 4
-	// maxMarkersPerRequest keeps a request far below socket.request.max.bytes.
-	maxMarkersPerRequest = 1000
+	// fullRequest is the number of partitions past which markers do not share a request. A broker
+	// closes the connection on one that lists too many.
+	fullRequest = 5000
 	// MarkerTimeout is how long a leader waits for a marker to be replicated.
 	MarkerTimeout = 5 * time.Second
 	sendTimeout   = MarkerTimeout + 2*time.Second
@@ -160,7 +161,12 @@ func (c *courier) enqueue(node int32, p parcel) {
 func (c *courier) next(r *route) []parcel {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	n := min(len(r.queue), maxMarkersPerRequest)
+	n := 0
+	for partitions := 0; n < len(r.queue); n++ {
+		if partitions += len(r.queue[n].marker.Partitions); n > 0 && partitions > fullRequest {
+			break
+		}
+	}
 	if n == 0 {
 		r.senders--
 	}

@@ -1,12 +1,13 @@
 package txn
 
 import (
-	"regexp"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/weirmq/weir/coordinator"
 	"github.com/weirmq/weir/protocol"
 )
 
@@ -25,19 +26,18 @@ type Filter struct {
 	States      map[kmsg.TransactionState]bool
 	ProducerIDs map[int64]bool
 	OlderThan   *time.Duration // since the latest transaction began
-	Pattern     *regexp.Regexp // for the whole ID; must prefer the longest match
+	Pattern     *coordinator.Pattern
 }
 
 func (f *Filter) matches(e *entry, now time.Time) bool {
 	return (f.States == nil || f.States[e.state]) &&
 		(f.ProducerIDs == nil || f.ProducerIDs[e.ID]) &&
-		(f.OlderThan == nil || now.Sub(time.UnixMilli(e.startMs)) > *f.OlderThan) &&
-		(f.Pattern == nil || matchesWhole(f.Pattern, e.id))
+		(f.OlderThan == nil || now.Sub(time.UnixMilli(e.startMs)) > *f.OlderThan)
 }
 
-func matchesWhole(pattern *regexp.Regexp, text string) bool {
-	match := pattern.FindStringIndex(text)
-	return match != nil && match[1]-match[0] == len(text)
+// keepNamed applies the pattern. That can be slow, so it is done outside the shard.
+func (f *Filter) keepNamed(found []Description) []Description {
+	return slices.DeleteFunc(found, func(d Description) bool { return f.Pattern != nil && !f.Pattern.Matches(d.TransactionalID) })
 }
 
 func (m *machine) describe(id string) (Description, error) {

@@ -28,6 +28,8 @@ const (
 	// maxShardBytes bounds the memory that one shard's transactional IDs take, at about 250,000 of them.
 	maxShardBytes = 64 << 20
 	entryBytes    = 224
+	// partitionBytes is for each partition of a transaction. Those may take a further quarter of maxShardBytes.
+	partitionBytes = 32
 	// appendRetryDelay separates attempts at a write that no client is there to repeat.
 	appendRetryDelay = 100 * time.Millisecond
 )
@@ -78,7 +80,7 @@ func (m *machine) Apply(stored protocol.Record, _ int64) error {
 	if stored.Value == nil {
 		if e != nil {
 			delete(m.entries, id)
-			m.bytes -= entryBytes + len(id)
+			m.bytes -= entryBytes + len(id) + partitionBytes*len(e.partitions)
 		}
 		return nil
 	}
@@ -91,6 +93,7 @@ func (m *machine) Apply(stored protocol.Record, _ int64) error {
 		m.entries[id] = e
 		m.bytes += entryBytes + len(id)
 	}
+	m.bytes += partitionBytes * (len(r.partitions) - len(e.partitions))
 	e.record = r
 	return nil
 }
@@ -117,7 +120,12 @@ func (m *machine) Stop() {
 func (m *machine) write(id string, next record) error {
 	next.updatedMs = m.host.Now().UnixMilli()
 	m.key, m.value = appendKey(m.key[:0], id), next.appendValue(m.value[:0])
-	if err := m.host.Append(m.key, m.value); err != nil {
+	batch := m.host.Begin()
+	// The record that decides a transaction is larger than the one that opened it, and must always fit.
+	if batch.Add(m.key, m.value); next.state == kmsg.TransactionStateOngoing && batch.HalfFull() {
+		return coordinator.ErrTooLarge
+	}
+	if err := batch.Append(); err != nil {
 		return err
 	}
 	m.follow(m.entries[id])

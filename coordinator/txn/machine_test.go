@@ -1,8 +1,8 @@
 package txn
 
 import (
+	"errors"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirmq/weir/coordinator"
 )
 
 func TestMarkersFollowOnlyACommittedDecision(t *testing.T) {
@@ -254,6 +256,13 @@ func TestListFilters(t *testing.T) {
 	s := newScenario(t)
 	s.opened()
 	s.Advance(time.Second)
+	pattern := func(expression string) *coordinator.Pattern {
+		compiled, err := coordinator.CompilePattern(expression)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return compiled
+	}
 	for i, c := range []struct {
 		filter Filter
 		want   int
@@ -262,13 +271,50 @@ func TestListFilters(t *testing.T) {
 		{Filter{States: map[kmsg.TransactionState]bool{kmsg.TransactionStateOngoing: true}, ProducerIDs: map[int64]bool{100: true}}, 1},
 		{Filter{States: map[kmsg.TransactionState]bool{}}, 0},
 		{Filter{ProducerIDs: map[int64]bool{1: true}}, 0},
-		{Filter{OlderThan: new(999 * time.Millisecond), Pattern: regexp.MustCompile("pay.*")}, 1},
+		{Filter{OlderThan: new(999 * time.Millisecond), Pattern: pattern("pay.*")}, 1},
 		{Filter{OlderThan: new(time.Second)}, 0},
-		{Filter{Pattern: regexp.MustCompile("pay")}, 0},
+		{Filter{Pattern: pattern("pay")}, 0},
 	} {
 		var found []Description
-		if err := s.Do(func(m *machine) error { found = m.appendMatching(nil, &c.filter); return nil }); err != nil || len(found) != c.want {
+		if err := s.Do(func(m *machine) error { found = c.filter.keepNamed(m.appendMatching(nil, &c.filter)); return nil }); err != nil || len(found) != c.want {
 			t.Errorf("filter %d found %v (%v), want %d", i, found, err, c.want)
 		}
 	}
+}
+
+func TestATransactionNeverGrowsTooLargeToEnd(t *testing.T) {
+	s := newScenario(t)
+	s.Log.MaxBytes = 1000
+	p := s.opened()
+	for index := int32(2); ; index++ {
+		a := s.add(p, index)
+		if s.Commit(); a.err != nil {
+			break
+		}
+	}
+	s.ok(s.end(p, commit, v2))
+}
+
+func TestThePartitionsOfOpenTransactionsCountAgainstTheShardsMemory(t *testing.T) {
+	const nearlyFull = maxShardBytes + maxShardBytes/4 - 1000
+	s := newScenario(t)
+	p := s.ok(s.init(NoProducer))
+	s.ok(s.request(func(m *machine) (Producer, error) { m.bytes = nearlyFull; return p, nil }))
+	var refusal error
+	for index := int32(0); refusal == nil && index < 1000; index++ {
+		a := s.add(p, index)
+		s.Commit()
+		refusal = a.err
+	}
+	if !errors.Is(refusal, kerr.PolicyViolation) {
+		t.Fatalf("got %v, want POLICY_VIOLATION", refusal)
+	}
+	s.ok(s.end(p, commit, v2))
+	s.deliveries[0].report(nil)
+	s.ok(s.request(func(m *machine) (Producer, error) {
+		if m.bytes != nearlyFull {
+			t.Errorf("a completed transaction still counts for %d bytes", m.bytes-nearlyFull)
+		}
+		return p, nil
+	}))
 }

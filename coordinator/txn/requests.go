@@ -92,6 +92,9 @@ func (m *machine) addPartitions(id string, p Producer, partitions []protocol.Top
 	next.v2, next.partitions = v2, slices.Concat(e.partitions, partitions)
 	slices.SortFunc(next.partitions, protocol.TopicPartition.Compare)
 	next.partitions = slices.Compact(next.partitions)
+	if m.bytes+partitionBytes*(len(next.partitions)-len(e.partitions)) > maxShardBytes+maxShardBytes/4 {
+		return protocol.Errorf(kerr.PolicyViolation, "the open transactions of this coordinator hold too many partitions")
+	}
 	return m.write(id, next)
 }
 

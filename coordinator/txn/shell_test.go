@@ -127,3 +127,20 @@ func TestProducerIDsAreUniqueAndOutlastAControllerOutage(t *testing.T) {
 		next(30, nil)
 	})
 }
+
+func TestLargeMarkersDoNotShareARequestThatThePeerWouldRefuse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := &fakeCluster{gate: make(chan struct{}), leaders: map[int32]int32{0: 1}}
+		c := newCourier(cluster, zap.NewNop())
+		defer c.Close()
+		for range sendersPerNode + 2 {
+			c.Deliver(Marker{Partitions: partitions(make([]int32, 30_000)...)}, func([]protocol.TopicPartition) {})
+			synctest.Wait()
+		}
+		close(cluster.gate)
+		synctest.Wait()
+		if !slices.Equal(cluster.requestSizes, []int{1, 1, 1, 1, 1, 1}) {
+			t.Fatalf("request sizes %v", cluster.requestSizes)
+		}
+	})
+}
