@@ -166,7 +166,10 @@ func (b Batch) seal() {
 	binary.BigEndian.PutUint32(b[checksumAt:], b.computeChecksum())
 }
 
-func (b Batch) computeChecksum() uint32 { return crc32.Checksum(b[attributesAt:], castagnoli) }
+// Checksummed returns the end of the batch that its checksum covers.
+func (b Batch) Checksummed() []byte { return b[attributesAt:] }
+
+func (b Batch) computeChecksum() uint32 { return crc32.Checksum(b.Checksummed(), castagnoli) }
 
 func (b Batch) attributes() uint16       { return binary.BigEndian.Uint16(b[attributesAt:]) }
 func (b Batch) setAttributes(a uint16)   { binary.BigEndian.PutUint16(b[attributesAt:], a) }

@@ -76,7 +76,7 @@ func (d *dir) persist(g group) error {
 	began := d.store.now()
 	if g.end > g.start {
 		header := frameHeader{relaxed: relaxed, length: g.end - g.start, generation: d.generation, position: g.start, durable: c.durable}
-		if err := c.ring.writeFrame(d.journal.tail, header); err != nil {
+		if err := c.ring.writeFrame(d.journal.tail, header, g.summed); err != nil {
 			return err
 		}
 	}

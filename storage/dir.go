@@ -49,7 +49,7 @@ type dir struct {
 	checkpoints    checkpointFile
 	journalBytes   int64
 	cached         []*Log // flushed logs that still refer to the tail
-	staging        []byte
+	staging        *chunk
 	guards, states frameBuilder // kept for their memory
 	schedule       schedule
 	busy           stopwatch

@@ -201,10 +201,11 @@ func (d *dir) writeSegment(l *Log, w segmentWrite, source *batchSource, flags vf
 
 func (d *dir) copyOut(f vfs.File, source *batchSource, from, to int64) error {
 	if d.staging == nil {
-		d.staging = vfs.Aligned(int(min(d.store.limits.ChunkBytes, 1<<20)))
+		d.staging = newChunk(d.store.limits.ChunkBytes)
+		d.staging.useHugePages()
 	}
 	for from < to {
-		piece := d.staging[:min(int64(len(d.staging)), to-from)]
+		piece := d.staging.bytes[:min(int64(len(d.staging.bytes)), to-from)]
 		source.fill(piece)
 		if err := vfs.Write(f, piece, from); err != nil {
 			return err

@@ -1,10 +1,10 @@
 package storage
 
 import (
-	"hash/crc32"
 	"slices"
 	"sync"
 
+	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/storage/vfs"
 )
 
@@ -56,6 +56,7 @@ type group struct {
 	urgency    urgency
 	logs       []progress
 	waiters    []func(error)
+	summed     []summedRun
 }
 
 // progress is how far a log is synced once its group commits.
@@ -90,6 +91,10 @@ func (j *journal) add(l *Log, kind recordKind, payload []byte, u urgency, end in
 	header := record{kind, l.incarnation, payload}.header()
 	j.put(header[:])
 	j.put(payload)
+	if kind == recordAppend && len(payload) >= minSummedBytes {
+		b := protocol.Batch(payload)
+		j.open.summed = append(j.open.summed, summedRun{j.position - int64(len(b.Checksummed())), j.position, b.Checksum()})
+	}
 	l.position = j.position
 	j.markChanged(l)
 	if end >= 0 {
@@ -272,15 +277,11 @@ func (r ring) wrap(transfer func([]byte, int64) (int, error), p []byte, position
 }
 
 // writeFrame fills in the header of a closed group's frame and writes the frame out.
-func (r ring) writeFrame(t *tail, h frameHeader) error {
+func (r ring) writeFrame(t *tail, h frameHeader, summed []summedRun) error {
 	end := h.position + h.length
 	_, header := t.piece(h.position, end)
 	h.put(header)
-	for at := h.position + 4; at < end; {
-		_, piece := t.piece(at, end)
-		h.checksum = crc32.Update(h.checksum, castagnoli, piece)
-		at += int64(len(piece))
-	}
+	h.checksum = t.checksum(h.position+4, end, summed)
 	h.put(header)
 	for at := h.position; at < end; {
 		_, piece := t.piece(at, alignUp(end))

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -19,6 +20,7 @@ import (
 type tail struct {
 	chunkBytes int64
 	held       atomic.Pointer[chunkRun]
+	lastTaken  time.Time
 	lentBytes  atomic.Int64 // in chunks that only spans still keep
 
 	mu    sync.Mutex
@@ -36,6 +38,7 @@ type chunk struct {
 	bytes []byte
 	pins  atomic.Int32 // the tail's own, and one for each span
 	tail  *tail
+	huge  bool
 }
 
 func newTail(chunkBytes int64) *tail {
@@ -70,9 +73,9 @@ func (t *tail) read(dst []byte, position int64) {
 func (t *tail) extend(position int64) []byte {
 	run := t.held.Load()
 	if index := position / t.chunkBytes; len(run.chunks) == 0 {
-		t.held.Store(&chunkRun{index, []*chunk{t.newChunk()}})
+		t.held.Store(&chunkRun{index, []*chunk{t.takeChunk()}})
 	} else if index == run.first+int64(len(run.chunks)) {
-		t.held.Store(&chunkRun{run.first, append(slices.Clip(run.chunks), t.newChunk())})
+		t.held.Store(&chunkRun{run.first, append(slices.Clip(run.chunks), t.takeChunk())})
 	}
 	_, room := t.piece(position, position+t.chunkBytes)
 	return room
@@ -99,24 +102,50 @@ func (t *tail) releaseBefore(position int64) {
 	}
 }
 
-func (t *tail) newChunk() (c *chunk) {
+// takeChunk uses huge pages only under heavy traffic. They make direct writes cheaper, but the first
+// touch of one can stall an append for milliseconds, where small pages spread that cost thin.
+func (t *tail) takeChunk() (c *chunk) {
+	const hugeIfFilledWithin = 50 * time.Millisecond
+	now := time.Now() // Nothing but speed depends on it.
+	huge := now.Sub(t.lastTaken) < hugeIfFilledWithin
+	t.lastTaken = now
 	t.mu.Lock()
 	if last := len(t.spare) - 1; last >= 0 {
 		c, t.spare[last], t.spare = t.spare[last], nil, t.spare[:last]
 	}
 	t.mu.Unlock()
 	if c == nil {
-		bytes, err := unix.Mmap(-1, 0, int(t.chunkBytes), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
-		if err != nil {
-			panic(fmt.Sprintf("storage: out of memory for the tail cache: %v", err))
-		}
-		adviseHugePages(bytes)
-		c = &chunk{bytes: bytes, tail: t}
-		// Unmapping is left to the collector, so no holder of a chunk can fault.
-		runtime.AddCleanup(c, func(bytes []byte) { _ = unix.Munmap(bytes) }, bytes) // fails only for a range that is not mapped
+		c = newChunk(t.chunkBytes)
 	}
+	if huge && !c.huge {
+		c.free()
+		c.useHugePages()
+	}
+	c.tail = t
 	c.pins.Store(1)
 	return c
+}
+
+func newChunk(size int64) *chunk {
+	bytes, err := unix.Mmap(-1, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	if err != nil {
+		panic(fmt.Sprintf("storage: out of memory for the tail cache: %v", err))
+	}
+	c := &chunk{bytes: bytes}
+	// Unmapping is left to the collector, so no holder of a chunk can fault.
+	runtime.AddCleanup(c, func(bytes []byte) { _ = unix.Munmap(bytes) }, bytes) // fails only for a range that is not mapped
+	return c
+}
+
+func (c *chunk) useHugePages() {
+	c.huge = true
+	adviseHugePages(c.bytes)
+}
+
+// free gives the chunk's pages back to the system. If that fails, unmapping does it later.
+func (c *chunk) free() {
+	_ = unix.Madvise(c.bytes, unix.MADV_DONTNEED)
+	runtime.KeepAlive(c)
 }
 
 // Release implements protocol.Releaser.
@@ -139,7 +168,6 @@ func (t *tail) shrink() {
 	t.spare = nil
 	t.mu.Unlock()
 	for _, c := range spare {
-		_ = unix.Madvise(c.bytes, unix.MADV_DONTNEED) // only hastens what unmapping does later
-		runtime.KeepAlive(c)
+		c.free()
 	}
 }

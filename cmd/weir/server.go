@@ -43,6 +43,7 @@ func serve(ctx context.Context, cfg *config.Broker, log *zap.Logger) error {
 	defer restoreSignals()
 	context.AfterFunc(signalled, restoreSignals)
 
+	tuneRuntime()
 	log.Info("starting weir", zap.String("version", version()), zap.Int32("node", cfg.NodeID))
 	node, err := broker.Start(signalled, cfg, log)
 	if err != nil {
