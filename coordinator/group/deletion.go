@@ -95,7 +95,9 @@ func (s *Shard) deleteGroup(g *group) error {
 	if err := s.eraseOffsets(g, g.selectOffsets(func(string, *storedOffset) bool { return true })); err != nil {
 		return err
 	}
-	if err := s.erase(g); err != nil {
+	batch := s.host.Begin()
+	g.addTombstones(batch)
+	if err := batch.Append(); err != nil {
 		return err
 	}
 	s.forget(g)

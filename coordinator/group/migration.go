@@ -15,23 +15,31 @@ func (s *Shard) mayMigrate(direction string) bool {
 	return policy == direction || policy == "bidirectional"
 }
 
-// erase removes a group's members and epochs from the log, and leaves its offsets.
-func (s *Shard) erase(g *group) error {
+// becomeClassic readies an empty group for a classic member. That member may never complete its join, and
+// offsets count their retention from the group's record, so one kind of record replaces the other at once.
+func (s *Shard) becomeClassic(g *group) error {
+	c := s.newClassic(g.id)
+	if g.consumer != nil {
+		batch := s.host.Begin()
+		g.addTombstones(batch)
+		batch.Add(groupKey(classicGroupRecord, g.id), c.record().AppendTo(nil))
+		if err := batch.Append(); err != nil {
+			return err
+		}
+	}
+	g.classic = c
+	return nil
+}
+
+// becomeConsumer is the reverse of becomeClassic.
+func (s *Shard) becomeConsumer(g *group) error {
 	batch := s.host.Begin()
 	g.addTombstones(batch)
+	s.newConsumer(g.id).addEpoch(batch, 1, 0)
 	if err := batch.Append(); err != nil {
 		return err
 	}
 	g.discardClassic() // in case it was never stored
-	return nil
-}
-
-// becomeClassic readies an empty group for a classic member.
-func (s *Shard) becomeClassic(g *group) error {
-	if err := s.erase(g); err != nil {
-		return err
-	}
-	g.classic = s.newClassic(g.id)
 	return nil
 }
 
@@ -44,10 +52,12 @@ func (s *Shard) groupToJoin(id string) (*consumerGroup, error) {
 		return s.newConsumer(id), nil
 	case g.consumer != nil:
 		return g.consumer, nil
-	case g.isEmpty():
-		return s.newConsumer(id), s.erase(g)
 	}
-	err := s.upgrade(g)
+	convert := s.upgrade
+	if g.isEmpty() {
+		convert = s.becomeConsumer
+	}
+	err := convert(g)
 	return g.consumer, err
 }
 

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -110,4 +111,33 @@ func TestAGroupThatIsNotMadeOfPlainConsumersIsNotUpgraded(t *testing.T) {
 		s.consumer("modern").beat(kerr.GroupIDNotFound)
 		worker.heartbeat(nil)
 	}
+}
+
+func TestAChangeOfKindThatNoMemberCompletesDoesNotShortenRetention(t *testing.T) {
+	t.Run("to classic", func(t *testing.T) {
+		s := newScenario(t)
+		a := s.consumer("a").beat(nil)
+		s.wantCode(s.commit("a", a.epoch, 1), nil)
+		s.Now = s.Now.Add(retention)
+		a.leave(leaveEpoch)
+		visitor := s.classic("")
+		visitor.req.Version = 9
+		visitor.join().joined(kerr.MemberIDRequired)
+		s.failOver()
+		s.Advance(sweepInterval)
+		s.want(s.offsets(), "t-0=1")
+	})
+	t.Run("to consumer", func(t *testing.T) {
+		s := newScenario(t, smallLimit)
+		a, b := s.stablePair("", "")
+		s.wantCode(s.commit(a.req.MemberID, a.generation, 1), nil)
+		s.Now = s.Now.Add(retention)
+		a.leave()
+		b.leave()
+		visitor := s.consumer("a")
+		visitor.req.RackID = new(strings.Repeat("r", 30_000))
+		visitor.beat(kerr.GroupMaxSizeReached)
+		s.Advance(sweepInterval)
+		s.want(s.offsets(), "t-0=1")
+	})
 }
