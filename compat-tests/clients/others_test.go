@@ -116,8 +116,11 @@ func (o other) replacesTopic(t *testing.T, c *h.Cluster) {
 	h.Run(t, o.command("replace", c.Bootstrap(), oldTopic, newTopic))
 	h.Eventually(t, "the new topic to take the old one's place", func() error {
 		topics, err := c.Admin(t).ListTopics(h.Context(t))
-		if err != nil || topics.Has(oldTopic) || !topics.Has(newTopic) {
-			return fmt.Errorf("the topics are %v (%v)", topics.Names(), err)
+		if err != nil {
+			return err
+		}
+		if topics.Has(oldTopic) || !topics.Has(newTopic) {
+			return fmt.Errorf("the topics are %v", topics.Names())
 		}
 		require.Len(t, topics[newTopic].Partitions, 2)
 		require.Len(t, topics[newTopic].Partitions[0].Replicas, len(c.Metadata(t).Brokers))

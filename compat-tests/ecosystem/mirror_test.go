@@ -130,8 +130,11 @@ func (f *flow) requireGroupOffset(t *testing.T) {
 	admin := f.target.Admin(t)
 	h.Eventually(t, "the group's offset in "+f.mirror, func() error {
 		offsets, err := admin.FetchOffsets(h.Context(t), f.group)
-		if at := offsets[f.mirror][0].At; err != nil || at < recordsPerSend {
-			return fmt.Errorf("it is %d (%v)", at, err)
+		if err != nil {
+			return err
+		}
+		if at := offsets[f.mirror][0].At; at < recordsPerSend {
+			return fmt.Errorf("it is %d", at)
 		}
 		return nil
 	})
