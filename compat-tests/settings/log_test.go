@@ -60,7 +60,7 @@ var topicSettings = []struct {
 	{"compression.zstd.level", "compression.zstd.level", "12", "compression.type=zstd", storesUnlike("compression.type=zstd compression.zstd.level=3")},
 	{"min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms", "36000000", compacted + "min.cleanable.dirty.ratio=0", func(tp *topic) {
 		tp.append(aged(20*time.Hour, "a", 1), aged(15*time.Hour, "a", 1), aged(5*time.Hour, "a", 1), aged(time.Hour, "a", 1), aged(0, "end", 1))
-		compactsOldRecords(tp.topic(compacted + "min.compaction.lag.ms=0")) // so that the cleaner has seen them all
+		compactsOldRecords(tp.topic(compacted + "min.compaction.lag.ms=0 min.cleanable.dirty.ratio=0")) // so that the cleaner has seen them all
 		tp.awaitOffsets(1, 2, 3, 4)
 	}},
 	{"max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", "36000000", compacted + "min.cleanable.dirty.ratio=1", compactsOldRecords},
