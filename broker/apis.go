@@ -35,6 +35,7 @@ func (n *Node) newAPITable() apiTable {
 		n.partitionAPIs(),
 		n.topicAPIs(),
 		n.configAPIs(),
+		n.aclAPIs(),
 	)
 	table := make(apiTable, kmsg.MaxKey+1)
 	for i := range rows {
@@ -61,5 +62,6 @@ func (n *Node) coreAPIs() []api {
 		serve(0, 2, n.deleteRecords),
 		serve(2, 4, n.offsetForLeaderEpoch),
 		serve(0, 2, n.describeCluster),
+		serve(0, 2, updateFeatures),
 	}
 }
