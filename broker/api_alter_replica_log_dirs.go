@@ -8,14 +8,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/replication"
 	"github.com/weirmq/weir/storage"
 )
 
 // alterReplicaLogDirs starts moves between this node's directories, and does not wait for them.
 // Naming the directory that a replica is in cancels its move.
-func (n *Node) alterReplicaLogDirs(_ *call, req *kmsg.AlterReplicaLogDirsRequest) kmsg.Response {
+func (n *Node) alterReplicaLogDirs(c *call, req *kmsg.AlterReplicaLogDirsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.AlterReplicaLogDirsResponse)
-	dirs := n.store.Dirs()
+	dirs, finder := n.store.Dirs(), n.findTopics(c.ctx)
 	for _, dir := range req.Dirs {
 		to := slices.IndexFunc(dirs, func(d storage.DirInfo) bool { return absolutePath(d.Path) == filepath.Clean(dir.Dir) })
 		for _, topic := range dir.Topics {
@@ -23,7 +24,7 @@ func (n *Node) alterReplicaLogDirs(_ *call, req *kmsg.AlterReplicaLogDirsRequest
 			for _, index := range topic.Partitions {
 				err := error(kerr.LogDirNotFound)
 				if to >= 0 {
-					err = n.moveReplica(protocol.TopicPartition{Topic: topic.Topic, Index: index}, dirs[to])
+					err = n.moveReplica(&finder, protocol.TopicPartition{Topic: topic.Topic, Index: index}, dirs[to])
 				}
 				answer.Partitions = append(answer.Partitions, kmsg.AlterReplicaLogDirsResponseTopicPartition{Partition: index, ErrorCode: protocol.CodeOf(err)})
 			}
@@ -33,12 +34,15 @@ func (n *Node) alterReplicaLogDirs(_ *call, req *kmsg.AlterReplicaLogDirsRequest
 	return resp
 }
 
-func (n *Node) moveReplica(name protocol.TopicPartition, to storage.DirInfo) error {
+func (n *Node) moveReplica(finder *topicFinder, name protocol.TopicPartition, to storage.DirInfo) error {
 	var log *storage.Log
-	if topic := n.cluster.Image().Topic(name.Topic); topic != nil {
+	topic := finder.holding(replication.TopicRef{Name: name.Topic}, name.Index)
+	if topic.Has(name.Index) {
 		log = n.store.Log(protocol.PartitionID{Topic: topic.ID, Index: name.Index})
 	}
 	switch {
+	case !topic.Has(name.Index) && !finder.unsure:
+		return kerr.UnknownTopicOrPartition
 	case to.Err != nil || log != nil && log.Err() != nil:
 		return kerr.KafkaStorageError
 	case log == nil: // kafka-reassign-partitions asks again until the replica has arrived.

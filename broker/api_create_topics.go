@@ -42,7 +42,7 @@ func (n *Node) createTopics(c *call, req *kmsg.CreateTopicsRequest) kmsg.Respons
 		case results[i].Err != nil:
 			refuse(topic.Name, results[i].Err)
 		default:
-			resp.Topics = append(resp.Topics, n.createdTopic(topic.Name, results[i], req.Version))
+			resp.Topics = append(resp.Topics, n.createdTopic(topic, results[i], req.Version))
 			if !req.ValidateOnly {
 				n.logInert(config.ScopeTopic, topic.Name, topic.Configs)
 			}
@@ -67,13 +67,16 @@ func newTopic(topic *kmsg.CreateTopicsRequestTopic) (controller.NewTopic, error)
 	return parsed, nil
 }
 
-func (n *Node) createdTopic(name string, created controller.CreatedTopic, version int16) kmsg.CreateTopicsResponseTopic {
+func (n *Node) createdTopic(asked controller.NewTopic, created controller.CreatedTopic, version int16) kmsg.CreateTopicsResponseTopic {
 	entry := kmsg.NewCreateTopicsResponseTopic()
-	entry.Topic, entry.TopicID, entry.NumPartitions, entry.ReplicationFactor = name, created.ID, created.Partitions, created.ReplicationFactor
+	entry.Topic, entry.TopicID, entry.NumPartitions, entry.ReplicationFactor = asked.Name, created.ID, created.Partitions, created.ReplicationFactor
 	if version < 5 {
 		return entry
 	}
 	for _, setting := range n.config().DescribeTopic(created.Configs, int(created.ReplicationFactor), nil) {
+		if value, set := asked.Configs[setting.Name]; set && !setting.Sensitive {
+			setting.Value = &value // Kafka echoes the client's spelling.
+		}
 		entry.Configs = append(entry.Configs, kmsg.CreateTopicsResponseTopicConfig{
 			Name: setting.Name, Value: setting.Value, ReadOnly: setting.ReadOnly, Source: int8(setting.Source), IsSensitive: setting.Sensitive,
 		})

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -26,8 +28,8 @@ func (n *Node) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) kmsg.Respons
 		}
 	}
 
+	places := map[protocol.TopicID]int{} // in the reply
 	var ids []protocol.TopicID
-	var positions []int // of ids in the reply
 	for target, repeated := range distinct(targets, deletionKey) {
 		entry := kmsg.DeleteTopicsResponseTopic{Topic: target.Topic, TopicID: target.TopicID}
 		err := refusal
@@ -37,17 +39,22 @@ func (n *Node) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) kmsg.Respons
 		}
 		if err == nil {
 			entry.Topic, entry.TopicID = &topic.Name, topic.ID
-			ids, positions = append(ids, topic.ID), append(positions, len(resp.Topics))
+			if place, byBoth := places[topic.ID]; byBoth {
+				resp.Topics[place].ErrorCode, resp.Topics[place].ErrorMessage = kerr.InvalidRequest.Code, new("the request gives this topic by name and by ID")
+				continue
+			}
+			ids, places[topic.ID] = append(ids, topic.ID), len(resp.Topics)
 		}
 		entry.ErrorCode, entry.ErrorMessage = protocol.CodeOf(err), protocol.MessageOf(err)
 		resp.Topics = append(resp.Topics, entry)
 	}
+	ids = slices.DeleteFunc(ids, func(id protocol.TopicID) bool { return resp.Topics[places[id]].ErrorCode != 0 })
 	if len(ids) == 0 {
 		return resp
 	}
 	results, failure := n.cluster.Controller().DeleteTopics(ctx, ids)
-	for i, position := range positions {
-		err := failure
+	for i, id := range ids {
+		position, err := places[id], failure
 		if err == nil {
 			err = results[i]
 		}

@@ -1,8 +1,11 @@
 package broker
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/replication"
 )
@@ -15,8 +18,10 @@ func (n *Node) describeProducers(c *call, req *kmsg.DescribeProducersRequest) km
 	described := map[*replication.Partition]bool{}
 	for _, topic := range req.Topics {
 		answer := kmsg.DescribeProducersResponseTopic{Topic: topic.Topic}
+		badName := controller.ValidateTopicName(topic.Topic)
 		for _, index := range topic.Partitions {
 			p, err := finder.replica(replication.TopicRef{Name: topic.Topic}, index)
+			err = cmp.Or(badName, err)
 			result := kmsg.DescribeProducersResponseTopicPartition{Partition: index, ErrorCode: protocol.CodeOf(err), ErrorMessage: protocol.MessageOf(err)}
 			if err == nil {
 				if described[p] {

@@ -31,7 +31,7 @@ func (n *Node) describeQuorum(c *call, req *kmsg.DescribeQuorumRequest) kmsg.Res
 	for _, topic := range req.Topics {
 		out := kmsg.DescribeQuorumResponseTopic{Topic: topic.Topic}
 		for _, p := range topic.Partitions {
-			if topic.Topic != metadataTopic || p.Partition != 0 || described != nil {
+			if topic.Topic != metadataTopic || p.Partition != 0 || len(req.Topics) > 1 || len(topic.Partitions) > 1 {
 				out.Partitions = append(out.Partitions, kmsg.DescribeQuorumResponseTopicPartition{Partition: p.Partition, ErrorCode: kerr.UnknownTopicOrPartition.Code})
 				continue
 			}

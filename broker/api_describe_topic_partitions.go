@@ -25,7 +25,9 @@ func (n *Node) describeTopicPartitions(c *call, req *kmsg.DescribeTopicPartition
 		from = *req.Cursor
 		if from.Partition < 0 || len(names) > 0 && !slices.Contains(names, from.Topic) {
 			for _, name := range names {
-				resp.Topics = append(resp.Topics, undescribedTopic(name, kerr.InvalidRequest))
+				refused := kmsg.NewDescribeTopicPartitionsResponseTopic()
+				refused.Topic, refused.ErrorCode = &name, kerr.InvalidRequest.Code
+				resp.Topics = append(resp.Topics, refused)
 			}
 			return resp
 		}

@@ -27,15 +27,28 @@ func (n *Node) electLeaders(c *call, req *kmsg.ElectLeadersRequest) kmsg.Respons
 
 	resp := req.ResponseKind().(*kmsg.ElectLeadersResponse)
 	resp.ErrorCode = protocol.CodeOf(err)
+	// A topic is listed even if none of its partitions is.
+	places := map[string]int{}
+	entryOf := func(name string) *kmsg.ElectLeadersResponseTopic {
+		if _, listed := places[name]; !listed {
+			places[name], resp.Topics = len(resp.Topics), append(resp.Topics, kmsg.ElectLeadersResponseTopic{Topic: name})
+		}
+		return &resp.Topics[places[name]]
+	}
+	for _, topic := range req.Topics {
+		entryOf(topic.Topic)
+	}
+	if req.Topics == nil && err == nil {
+		for topic := range n.cluster.Image().Topics() {
+			entryOf(topic.Name)
+		}
+	}
 	for i, p := range partitions {
 		err := itemError(err, errs, i)
 		if req.Topics == nil && errors.Is(err, kerr.ElectionNotNeeded) {
 			continue
 		}
-		if len(resp.Topics) == 0 || resp.Topics[len(resp.Topics)-1].Topic != p.Topic {
-			resp.Topics = append(resp.Topics, kmsg.ElectLeadersResponseTopic{Topic: p.Topic})
-		}
-		topic := &resp.Topics[len(resp.Topics)-1]
+		topic := entryOf(p.Topic)
 		topic.Partitions = append(topic.Partitions, kmsg.ElectLeadersResponseTopicPartition{
 			Partition: p.Index, ErrorCode: protocol.CodeOf(err), ErrorMessage: protocol.MessageOf(err),
 		})

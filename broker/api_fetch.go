@@ -37,6 +37,9 @@ func (n *Node) fetch(c *conn, body []byte) error {
 	}
 	if req.Version >= firstFetchWithHints {
 		n.hintFetchLeaders(c, &fetch.Response)
+		if req.ReplicaState.ID >= 0 {
+			fetch.Response.Brokers = nil // A follower has the addresses.
+		}
 	}
 	c.replies.out.AddFetchResponse(c.header.CorrelationID, &fetch.Response, fetch.Records)
 	fetch.Close()

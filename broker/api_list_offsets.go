@@ -25,15 +25,20 @@ func (n *Node) listOffsets(c *call, req *kmsg.ListOffsetsRequest) kmsg.Response 
 		}
 	}
 	for _, topic := range req.Topics {
-		results := make([]kmsg.ListOffsetsResponseTopicPartition, len(topic.Partitions))
-		for i, asked := range topic.Partitions {
-			result := &results[i]
-			*result = kmsg.ListOffsetsResponseTopicPartition{Partition: asked.Partition, Offset: -1, Timestamp: -1, LeaderEpoch: -1}
+		results := make([]kmsg.ListOffsetsResponseTopicPartition, 0, len(topic.Partitions))
+		for _, asked := range topic.Partitions {
+			name := protocol.TopicPartition{Topic: topic.Topic, Index: asked.Partition}
+			count := mentions[name]
+			if delete(mentions, name); count == 0 {
+				continue // A repeated partition is refused once.
+			}
+			results = append(results, kmsg.ListOffsetsResponseTopicPartition{Partition: asked.Partition, Offset: -1, Timestamp: -1, LeaderEpoch: -1})
+			result := &results[len(results)-1]
 			since, special := specialTimestamps[asked.Timestamp]
 			switch {
 			case req.ReplicaID >= 0 && asked.UnknownTags.Len() > 0:
 				result.Offset = n.answerCleaningQuery(asked)
-			case mentions[protocol.TopicPartition{Topic: topic.Topic, Index: asked.Partition}] > 1:
+			case count > 1:
 				result.ErrorCode = kerr.InvalidRequest.Code
 			case asked.Timestamp < 0 && (!special || req.Version < since):
 				result.ErrorCode = kerr.UnsupportedVersion.Code

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -20,6 +21,14 @@ const autoCreateTimeout = 5 * time.Second
 // adds topic IDs and v12 lookups by them.
 func (n *Node) metadata(c *call, req *kmsg.MetadataRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.MetadataResponse)
+	if req.Version < 12 && slices.ContainsFunc(req.Topics, func(t kmsg.MetadataRequestTopic) bool { return t.Topic == nil || t.TopicID != [16]byte{} }) {
+		for _, topic := range req.Topics {
+			refused := kmsg.NewMetadataResponseTopic()
+			refused.Topic, refused.TopicID, refused.ErrorCode = cmp.Or(topic.Topic, new("")), topic.TopicID, kerr.InvalidRequest.Code
+			resp.Topics = append(resp.Topics, refused)
+		}
+		return resp
+	}
 	all := req.Topics == nil || req.Version == 0 && len(req.Topics) == 0
 	asked := distinctTopics(req.Topics)
 	missing := n.resolveMissing(c.ctx, asked, req.Version < 4 || req.AllowAutoTopicCreation)
@@ -40,7 +49,7 @@ func (n *Node) metadata(c *call, req *kmsg.MetadataRequest) kmsg.Response {
 		}
 	}
 	for _, ref := range asked {
-		if topic := ref.in(image); topic != nil && (ref.name != nil || req.Version >= 12) {
+		if topic := ref.in(image); topic != nil {
 			resp.Topics = append(resp.Topics, view.describe(topic))
 			continue
 		}
@@ -48,8 +57,9 @@ func (n *Node) metadata(c *call, req *kmsg.MetadataRequest) kmsg.Response {
 		absent.Topic, absent.TopicID, absent.ErrorCode = ref.name, ref.id, protocol.CodeOf(missing(ref))
 		if ref.name != nil {
 			absent.IsInternal = protocol.IsInternalTopic(*ref.name)
-		} else if req.Version < 12 {
-			absent.Topic, absent.ErrorCode = new(""), kerr.InvalidRequest.Code
+			if view.withOperations {
+				absent.AuthorizedOperations = topicOperations
+			}
 		}
 		resp.Topics = append(resp.Topics, absent)
 	}
@@ -78,12 +88,17 @@ func (a askedTopic) in(image *metadata.Image) *metadata.Topic {
 	return image.Topic(*a.name)
 }
 
+// distinctTopics ignores names if any topic is asked for by ID, as Kafka does.
 func distinctTopics(topics []kmsg.MetadataRequestTopic) []askedTopic {
 	var distinct []askedTopic
+	byID := slices.ContainsFunc(topics, func(t kmsg.MetadataRequestTopic) bool { return t.TopicID != [16]byte{} })
 	seen := make(map[any]bool, len(topics))
 	for _, topic := range topics {
 		asked, key := askedTopic{id: topic.TopicID}, any(topic.TopicID)
-		if topic.Topic != nil && topic.TopicID == [16]byte{} {
+		if byID && topic.TopicID == [16]byte{} {
+			continue
+		}
+		if !byID && topic.Topic != nil {
 			asked, key = askedTopic{name: topic.Topic}, *topic.Topic
 		}
 		if !seen[key] {

@@ -90,6 +90,7 @@ func (r *produceReply) begin(c *conn, req *kmsg.ProduceRequest) {
 
 func (n *Node) validateWrites(c *conn, req *kmsg.ProduceRequest, reply *produceReply) {
 	finder, nowMs, swelling := n.findTopics(c.ctx), c.now.UnixMilli(), 0
+	anonymous := req.TransactionID == nil && hasTransactionalBatch(req)
 	for i := range req.Topics {
 		asked, first := &req.Topics[i], len(reply.results)
 		ref := replication.TopicRef{Name: asked.Topic, ID: asked.TopicID, ByID: req.Version >= firstProduceByID}
@@ -101,7 +102,11 @@ func (n *Node) validateWrites(c *conn, req *kmsg.ProduceRequest, reply *produceR
 			}
 			w := partitionWrite{reply: reply}
 			w.partition, w.err = topic.Locate(ref, index, finder.unsure)
-			switch {
+			result := failedWrite
+			result.Partition = index
+			switch records := asked.Partitions[j].Records; {
+			case anonymous:
+				w.err = protocol.Errorf(kerr.TransactionalIDAuthorizationFailed, "the request has a transactional batch and no transactional ID")
 			case !topic.Has(index):
 			case req.Acks < -1 || req.Acks > 1:
 				w.err = kerr.InvalidRequiredAcks
@@ -110,15 +115,34 @@ func (n *Node) validateWrites(c *conn, req *kmsg.ProduceRequest, reply *produceR
 			case w.err == nil && swelling > n.static.SocketRequestMaxBytes:
 				w.err = errSwollen
 			case w.err == nil:
-				w.batch, w.err = protocol.ValidateProduced(asked.Partitions[j].Records, req.Version, w.partition.Config(), nowMs)
-				swelling += w.swelling(asked.Partitions[j].Records)
+				w.batch, w.err = protocol.ValidateProduced(records, req.Version, w.partition.Config(), nowMs)
+				if w.err != nil && refusedForContents(records, w.err) {
+					result.LogStartOffset = w.partition.Log().Offsets().Start
+				}
+				swelling += w.swelling(records)
 			}
-			reply.writes, reply.results = append(reply.writes, w), append(reply.results, failedWrite)
-			reply.results[len(reply.results)-1].Partition = index
+			reply.writes, reply.results = append(reply.writes, w), append(reply.results, result)
 		}
 		reply.response.Topics = append(reply.response.Topics,
 			kmsg.ProduceResponseTopic{Topic: asked.Topic, TopicID: asked.TopicID, Partitions: reply.results[first:]})
 	}
+}
+
+func hasTransactionalBatch(req *kmsg.ProduceRequest) bool {
+	for i := range req.Topics {
+		for j := range req.Topics[i].Partitions {
+			if b, _, err := protocol.NextBatch(req.Topics[i].Partitions[j].Records); err == nil && b.IsTransactional() {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// refusedForContents picks out the refusals that Kafka sends with the log start offset.
+func refusedForContents(records []byte, refusal error) bool {
+	_, rest, err := protocol.NextBatch(records)
+	return err == nil && len(rest) == 0 && (errors.Is(refusal, kerr.InvalidRecord) || errors.Is(refusal, kerr.InvalidTimestamp))
 }
 
 func (r *produceReply) append(req *kmsg.ProduceRequest, now time.Time) {

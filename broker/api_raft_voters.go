@@ -14,7 +14,7 @@ import (
 func (n *Node) addRaftVoter(c *call, req *kmsg.AddRaftVoterRequest) kmsg.Response {
 	ctx, cancel := n.adminContext(c, req.TimeoutMillis)
 	defer cancel()
-	err := n.checkClusterID(req.ClusterID)
+	err := n.checkVoterChange(req.ClusterID, req.VoterID)
 	if err == nil {
 		err = n.cluster.Quorum().Add(ctx, req.VoterID)
 	}
@@ -30,7 +30,7 @@ func (n *Node) removeRaftVoter(c *call, req *kmsg.RemoveRaftVoterRequest) kmsg.R
 }
 
 func (n *Node) removeVoter(ctx context.Context, req *kmsg.RemoveRaftVoterRequest) error {
-	if err := n.checkClusterID(req.ClusterID); err != nil {
+	if err := n.checkVoterChange(req.ClusterID, req.VoterID); err != nil {
 		return err
 	}
 	state, err := n.cluster.Quorum().Describe(ctx)
@@ -51,9 +51,12 @@ func (n *Node) unregisterController(c *call, req *kmsg.UnregisterControllerReque
 	return &kmsg.UnregisterControllerResponse{Version: req.Version, ErrorCode: protocol.CodeOf(err), ErrorMessage: protocol.MessageOf(err)}
 }
 
-func (n *Node) checkClusterID(id *string) error {
+func (n *Node) checkVoterChange(id *string, voter int32) error {
 	if own := n.cluster.Image().ClusterID; id != nil && *id != own {
 		return protocol.Errorf(kerr.InconsistentClusterID, "this is cluster %q, not %q", own, *id)
+	}
+	if voter < 0 {
+		return protocol.Errorf(kerr.InvalidRequest, "the voter ID %d is negative", voter)
 	}
 	return nil
 }

@@ -36,9 +36,15 @@ func (f *Fetch) read(e *sessionPartition, a *answer, maxBytes int, atLeastOne, t
 		return
 	}
 	a.ErrorCode, a.urgent = protocol.CodeOf(err), true
-	if !f.session.follower {
-		a.HighWatermark, a.LastStableOffset, a.LogStartOffset = -1, -1, -1
+	switch a.ErrorCode {
+	case kerr.UnknownTopicOrPartition.Code, kerr.UnknownTopicID.Code:
+		a.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
+	case kerr.OffsetOutOfRange.Code:
+		if f.session.follower {
+			return // It needs the offsets to find its place.
+		}
 	}
+	a.HighWatermark, a.LastStableOffset, a.LogStartOffset = -1, -1, -1
 }
 
 // locate calls use with the entry's replica, looking it up anew if the one it had has closed.
@@ -48,7 +54,7 @@ func (f *Fetch) locate(e *sessionPartition, use func(*Partition) error) error {
 			return err
 		}
 	}
-	p, err := f.manager.Topic(e.topic.ref).Locate(e.topic.ref, e.request.index, f.unsure)
+	p, err := f.find(e.topic, e.request.index)
 	if e.watch(p); err != nil {
 		return err
 	}
@@ -56,6 +62,22 @@ func (f *Fetch) locate(e *sessionPartition, use func(*Partition) error) error {
 		return err
 	}
 	return p.CheckLeader(-1)
+}
+
+// find goes by name once a session has seen its topic, as Kafka does, so that the reader can tell a
+// deleted topic from a recreated one.
+func (f *Fetch) find(t *sessionTopic, index int32) (*Partition, error) {
+	topic := f.manager.Topic(t.ref)
+	switch {
+	case topic != nil:
+		t.knownAs = topic.Name
+	case t.knownAs == "" || f.unsure:
+	case f.manager.Topic(TopicRef{Name: t.knownAs}).Has(index):
+		return nil, kerr.InconsistentTopicID
+	default:
+		return nil, kerr.UnknownTopicOrPartition
+	}
+	return topic.Locate(t.ref, index, f.unsure)
 }
 
 var errClosed = errors.New("the replica has closed")

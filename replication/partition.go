@@ -88,7 +88,7 @@ func (p *Partition) checkEpoch(epoch int32) error {
 	switch {
 	case p.closed != nil:
 		return p.closed
-	case epoch < 0 || epoch == p.state.LeaderEpoch:
+	case epoch == -1 || epoch == p.state.LeaderEpoch:
 		return nil
 	case epoch < p.state.LeaderEpoch:
 		return kerr.FencedLeaderEpoch

@@ -45,6 +45,7 @@ type session struct {
 
 type sessionTopic struct {
 	ref        TopicRef
+	knownAs    string // the name that ref last led to
 	partitions map[int32]*sessionPartition
 }
 
@@ -99,7 +100,7 @@ func (s *session) update(req *kmsg.FetchRequest) {
 			// A follower drops an answer that was meant for its previous epoch.
 			e.reported = e.reported && (!s.follower || e.request.leaderEpoch == at.CurrentLeaderEpoch)
 			e.request = position{
-				index: at.Partition, leaderEpoch: at.CurrentLeaderEpoch, lastEpoch: at.LastFetchedEpoch,
+				index: at.Partition, leaderEpoch: max(at.CurrentLeaderEpoch, -1), lastEpoch: at.LastFetchedEpoch,
 				maxBytes: at.PartitionMaxBytes, offset: at.FetchOffset, start: at.LogStartOffset,
 			}
 			s.enqueue(e)

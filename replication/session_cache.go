@@ -51,7 +51,7 @@ func (m *Manager) acquireSession(req *kmsg.FetchRequest, follower bool, now time
 			dropped = c.evict(s, dropped)
 		}
 		s = newSession(byID, follower)
-		if s.busy = true; req.SessionEpoch == 0 && len(req.Topics) > 0 {
+		if s.busy = true; req.SessionEpoch == 0 {
 			dropped = c.admit(s, m.Config().MaxIncrementalFetchSessionCacheSlots, m.options.Random, now, dropped)
 		}
 		return s, nil
@@ -121,7 +121,8 @@ func (c *sessionCache) keep(s *session) int32 {
 	}
 	peers, growth := c.listOf(s), s.entries-s.size
 	peers.partitions, s.size = peers.partitions+growth, s.entries
-	if s.entries == 0 || s.misnamed || growth > 0 && peers.partitions > maxSessionPartitions {
+	// A session may open empty, but ends if a later request leaves it so.
+	if s.entries == 0 && s.nextEpoch > 1 || s.misnamed || growth > 0 && peers.partitions > maxSessionPartitions {
 		c.evict(s, nil)
 		return 0
 	}

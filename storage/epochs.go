@@ -88,7 +88,7 @@ func (l *Log) endOfEpoch(epoch int32) (found int32, atMost, atLeast int64) {
 	h := l.epochs
 	newer := sort.Search(len(h), func(i int) bool { return h[i].epoch > epoch })
 	switch {
-	case epoch < 0, len(h) == 0, h[len(h)-1].epoch < epoch:
+	case epoch == -1, len(h) == 0, h[len(h)-1].epoch < epoch:
 		return -1, -1, -1
 	case newer == len(h):
 		return epoch, l.end, l.end

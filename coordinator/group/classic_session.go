@@ -43,6 +43,10 @@ func (r *syncRequest) checkProtocol(protocolType, name string) error {
 
 // Sync answers a SyncGroup, once the leader has sent the assignment and it is committed.
 func (c *Coordinator) Sync(req *kmsg.SyncGroupRequest, done func(*kmsg.SyncGroupResponse)) {
+	if req.Version >= 5 && (req.ProtocolType == nil || req.Protocol == nil) {
+		done(&kmsg.SyncGroupResponse{Version: req.Version, ErrorCode: kerr.InconsistentGroupProtocol.Code})
+		return
+	}
 	sync := &syncRequest{*req, make(map[string][]byte, len(req.GroupAssignment))}
 	sync.GroupAssignment = nil
 	for _, a := range req.GroupAssignment {

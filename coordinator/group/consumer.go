@@ -255,6 +255,9 @@ func (c *consumerGroup) remove(leavers ...*consumerMember) error {
 		c.addMemberTombstones(batch, m.id)
 	}
 	c.addEpoch(batch, c.epoch+1, c.topicsHash)
+	if len(leavers) == len(c.members) {
+		c.addTargetEpoch(batch, c.epoch+1) // an empty group has nothing to assign
+	}
 	return batch.Append()
 }
 

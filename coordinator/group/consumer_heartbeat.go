@@ -107,7 +107,7 @@ func (s *Shard) consumerHeartbeat(client Client, req *kmsg.ConsumerGroupHeartbea
 	if err := c.updateTarget(false); err != nil {
 		return err
 	}
-	before := m.assigned
+	before, missedReply := m.assigned, req.MemberEpoch != m.epoch
 	if err := c.reconcile(m, owned); err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (s *Shard) consumerHeartbeat(client Client, req *kmsg.ConsumerGroupHeartbea
 	resp.HeartbeatIntervalMillis = int32(c.heartbeatInterval(m).Milliseconds())
 	// A client sends every field after an error or a timeout, when it may have missed an assignment.
 	full := req.RebalanceTimeoutMillis != -1 && (req.SubscribedTopicNames != nil || req.SubscribedTopicRegex != nil) && owned != nil
-	if full || req.MemberEpoch != m.epoch || !m.assigned.equal(before) {
+	if full || missedReply || !m.assigned.equal(before) {
 		resp.Assignment = new(kmsg.ConsumerGroupHeartbeatResponseAssignment)
 		for topic, slots := range m.assigned.byTopic() {
 			resp.Assignment.Topics = append(resp.Assignment.Topics, kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{TopicID: topic, Partitions: slots.indexes()})

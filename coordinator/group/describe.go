@@ -95,8 +95,8 @@ func (s *Shard) describeClassic(id string, out *kmsg.DescribeGroupsResponseGroup
 	}
 	for _, m := range sortedValues(c.members) {
 		member := kmsg.DescribeGroupsResponseGroupMember{MemberID: m.id, InstanceID: m.instanceID, ClientID: m.client.ID, ClientHost: m.client.Host}
-		if c.state == stable {
-			member.ProtocolMetadata, member.MemberAssignment = m.protocols.metadata(c.protocol), m.assignment
+		if member.MemberAssignment = m.assignment; c.state == stable {
+			member.ProtocolMetadata = m.protocols.metadata(c.protocol)
 		}
 		out.Members = append(out.Members, member)
 	}
@@ -132,7 +132,7 @@ func (c *consumerGroup) describe(out *kmsg.ConsumerGroupDescribeResponseGroup) {
 		member := kmsg.ConsumerGroupDescribeResponseGroupMember{
 			MemberID: m.id, InstanceID: nullIfEmpty(m.instanceID), RackID: nullIfEmpty(m.rackID), MemberEpoch: m.epoch,
 			ClientID: m.client.ID, ClientHost: m.client.Host, SubscribedTopics: m.topics, SubscribedTopicRegex: new(m.regex),
-			Assignment: m.assigned.named(catalog), TargetAssignment: m.target.named(catalog),
+			Assignment: newPartitionSet(slices.Concat(m.assigned, m.revoking)).named(catalog), TargetAssignment: m.target.named(catalog),
 		}
 		if m.classic == nil {
 			member.MemberType = 1

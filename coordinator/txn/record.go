@@ -102,6 +102,9 @@ func (r *record) appendValue(dst []byte) []byte {
 		LastUpdateTimestamp: r.updatedMs, StartTimestamp: r.startMs,
 		PreviousProducerID: r.previousID, NextProducerID: r.nextID, NextProducerEpoch: none,
 	}
+	if r.previousID == none {
+		value.PreviousProducerID = r.ID // as Kafka writes it
+	}
 	if r.v2 {
 		value.ClientTransactionVersion = Version
 	}
@@ -144,6 +147,9 @@ func parseValue(data []byte) (record, error) {
 		Producer: Producer{value.ProducerID, value.ProducerEpoch}, state: value.State, v2: value.ClientTransactionVersion >= Version,
 		lastEpoch: none, timeoutMs: value.TimeoutMillis, previousID: value.PreviousProducerID, nextID: value.NextProducerID,
 		startMs: value.StartTimestamp, updatedMs: value.LastUpdateTimestamp,
+	}
+	if r.previousID == r.ID {
+		r.previousID = none
 	}
 	for _, topic := range value.Topics {
 		r.partitions = AppendPartitions(r.partitions, topic.Topic, topic.Partitions)

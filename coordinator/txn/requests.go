@@ -123,6 +123,9 @@ func (m *machine) endTransaction(id string, p Producer, commit, v2 bool) (Produc
 		return NoProducer, kerr.InvalidTxnState
 	}
 	next := e.decided(commit, v2)
+	if e.state != kmsg.TransactionStateOngoing {
+		next.startMs = m.host.Now().UnixMilli() // the empty transaction starts as it ends
+	}
 	if next.Epoch > lastClientEpoch {
 		var ok bool
 		if next.nextID, ok = m.takeID(); !ok {
