@@ -235,3 +235,21 @@ func TestTheWatermarkNeverWaitsForABusyShardAndIsNotMissed(t *testing.T) {
 	})
 	wantErr(t, *write, nil)
 }
+
+func TestNoWatermarkIsMissedWhenCallersContend(t *testing.T) {
+	h := coordinatortest.New(newList)
+	for range 2000 {
+		var writers sync.WaitGroup
+		var replies [4]*error
+		for i := range replies {
+			writers.Go(func() {
+				replies[i] = h.Submit(add("a"))
+				h.Commit()
+			})
+		}
+		writers.Wait()
+		for _, reply := range replies {
+			wantErr(t, *reply, nil)
+		}
+	}
+}
