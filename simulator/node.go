@@ -74,7 +74,8 @@ func (n *node) start() {
 		return
 	}
 	p := &process{host: n.newHost(n.id), node: n, settings: n.config(n.id), incarnation: n.newID(), image: metadata.Empty()}
-	p.skew = n.between(0, n.shape.skew) - n.between(0, n.shape.skew)
+	ahead, behind := n.between(0, n.shape.skew), n.between(0, n.shape.skew)
+	p.skew = ahead - behind
 	p.interrupted = func() bool {
 		if n.disk.Stopped() {
 			n.counts["stopped inside "+p.lastActivity]++
