@@ -16,7 +16,10 @@ import (
 	"github.com/weirmq/weir/storage/producers"
 )
 
-const firstProduceByID = 13
+const (
+	firstProduceWithHints = 10
+	firstProduceByID      = 13
+)
 
 // produceReply is the answer to a Produce request whose batches are on their way to disk.
 type produceReply struct {
@@ -207,7 +210,9 @@ func (r *produceReply) describeFailures() {
 		for i := range topic.Partitions {
 			if result, err := &topic.Partitions[i], writes[i].err; err != nil {
 				describeFailure(result, err)
-				result.CurrentLeader.LeaderID, result.CurrentLeader.LeaderEpoch = hints.leader(ref, result.Partition, result.ErrorCode)
+				if r.response.Version >= firstProduceWithHints {
+					result.CurrentLeader.LeaderID, result.CurrentLeader.LeaderEpoch = hints.leader(ref, result.Partition, result.ErrorCode)
+				}
 			}
 		}
 		writes = writes[len(topic.Partitions):]
@@ -220,6 +225,9 @@ func (r *produceReply) describeFailures() {
 func describeFailure(result *kmsg.ProduceResponseTopicPartition, err error) {
 	result.ErrorCode, result.ErrorMessage = protocol.CodeOf(err), protocol.MessageOf(err)
 	result.BaseOffset, result.LogAppendTime = -1, -1
+	if errors.Is(err, kerr.NotLeaderForPartition) {
+		result.LogStartOffset = -1 // Only the leader can vouch for it.
+	}
 	if faults, ok := errors.AsType[*protocol.RecordErrors](err); ok {
 		for _, fault := range faults.Records {
 			result.ErrorRecords = append(result.ErrorRecords,

@@ -86,6 +86,20 @@ var differences = []difference{
 		shows:  []string{`^EndTxn/.* commit again in the other protocol: ErrorCode is NONE`},
 	},
 	{
+		when:    "A consumer fetches from a follower, and no rack-aware replica selector is set",
+		kafka:   "Serves it",
+		weir:    "`NOT_LEADER_OR_FOLLOWER`",
+		reason:  "Such a follower learns late what is committed, so a consumer with stale metadata would lag without knowing why",
+		onThree: []string{`^Fetch/.* follower: .*ErrorCode is NOT_LEADER_FOR_PARTITION, on Kafka NONE`, `^Fetch/v1[678] follower: Brokers is`},
+	},
+	{
+		when:    "`default.replication.factor` is described",
+		kafka:   "Its default is 1",
+		weir:    "Its default is 3, or the cluster's expected size if smaller",
+		reason:  "With one replica, one disk can lose a topic",
+		onThree: []string{`^DescribeConfigs/.*\[default.replication.factor\]\.ConfigSynonyms\[1\]\.Value is "3"`},
+	},
+	{
 		when:   "A fenced producer sends InitProducerId with its old epoch",
 		kafka:  "Refuses it, after aborting its successor's open transaction",
 		weir:   "Refuses it and aborts nothing",

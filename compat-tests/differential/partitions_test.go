@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func electLeadersCase(r *run, _ int16) {
+func electLeadersCase(r *run, version int16) {
 	t := r.topic("t", 2)
 	elect := func(label string, kind int8, t topic, partitions ...int32) {
 		ask(r, label, &kmsg.ElectLeadersRequest{ElectionType: kind, TimeoutMillis: timeoutMillis, Topics: []kmsg.ElectLeadersRequestTopic{{Topic: t.name, Partitions: partitions}}})
@@ -17,7 +17,9 @@ func electLeadersCase(r *run, _ int16) {
 	elect("unknown kind", 9, t, 0)
 	elect("unknown topic", 0, r.unknownTopic(), 0)
 	elect("no partitions", 0, t)
-	ask(r.own(), "all", &kmsg.ElectLeadersRequest{ElectionType: 1, TimeoutMillis: timeoutMillis})
+	if version >= 1 || nodes() == 1 { // v0 would hold preferred elections in the other scripts' topics
+		ask(r.own(), "all", &kmsg.ElectLeadersRequest{ElectionType: 1, TimeoutMillis: timeoutMillis})
+	}
 	if nodes() > 1 {
 		ask(r, "prefer another", reassign(t, 0, []int32{2, 1, 3}))
 		elect("move the leader", 0, t, 0)
