@@ -186,6 +186,22 @@ type batch struct {
 	Records                                               []kmsg.Record
 }
 
+// dropIdleAborts removes the aborted transactions that start after the fetched records. Kafka lists
+// some, depending on its segments and index, and no consumer looks at them.
+func dropIdleAborts(reply *kmsg.FetchResponse) {
+	for _, topic := range reply.Topics {
+		for i := range topic.Partitions {
+			p := &topic.Partitions[i]
+			if batches := decodeBatches(p.RecordBatches); len(batches) > 0 {
+				last := batches[len(batches)-1]
+				p.AbortedTransactions = slices.DeleteFunc(p.AbortedTransactions, func(a kmsg.FetchResponseTopicPartitionAbortedTransaction) bool {
+					return a.FirstOffset > last.FirstOffset+int64(last.LastOffsetDelta)
+				})
+			}
+		}
+	}
+}
+
 // decodeBatches ignores a cut batch at the end, as consumers do.
 func decodeBatches(data []byte) []batch {
 	const lengthAt, lengthEnd = 8, 12

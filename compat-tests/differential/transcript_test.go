@@ -34,6 +34,9 @@ func newTranscript(prefix string) *transcript {
 func (t *transcript) add(label string, reply kmsg.Response, ownOnly bool) {
 	t.answered[apiVersion{kmsg.Key(reply.Key()), reply.GetVersion()}] = true
 	t.ownOnly = ownOnly
+	if fetched, ok := reply.(*kmsg.FetchResponse); ok {
+		dropIdleAborts(fetched)
+	}
 	t.note(label, t.describe("", "", reflect.ValueOf(reply)))
 }
 

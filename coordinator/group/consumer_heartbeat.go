@@ -151,7 +151,12 @@ func (s *Shard) findSender(req *kmsg.ConsumerGroupHeartbeatRequest, owned partit
 		return c, m, err
 	}
 	// The previous epoch means a lost response, which is harmless unless the member claims what it has lost.
-	if _, foreign := owned.split(m.assigned); req.MemberEpoch > m.epoch || req.MemberEpoch != m.previousEpoch || owned == nil || len(foreign) > 0 {
+	// Like Kafka, it takes a topic named without partitions for a claim too.
+	unassigned := func(t kmsg.ConsumerGroupHeartbeatRequestTopic) bool {
+		return len(t.Partitions) == 0 && !slices.ContainsFunc(m.assigned, func(s slot) bool { return s.Topic == t.TopicID })
+	}
+	if _, foreign := owned.split(m.assigned); req.MemberEpoch > m.epoch || req.MemberEpoch != m.previousEpoch || owned == nil || len(foreign) > 0 ||
+		slices.ContainsFunc(req.Topics, unassigned) {
 		return nil, nil, protocol.Errorf(kerr.FencedMemberEpoch,
 			"the member sent epoch %d but is at epoch %d; it must give up its partitions and rejoin", req.MemberEpoch, m.epoch)
 	}
