@@ -35,7 +35,7 @@ func (n *Node) groupAPIs() []api {
 // openGroups creates the group coordinator and returns local, extended to keep it informed.
 func (n *Node) openGroups(local cluster.Local) cluster.Local {
 	n.groups = group.New(group.Options{
-		Logger: n.log.Named("group"), Now: time.Now, Config: n.config, AfterReplies: n.ready.flush,
+		Logger: n.log.Named("group"), Now: time.Now, Config: n.config, AfterReplies: n.ready.flushUnlessHeld,
 		NewID: func() (id protocol.UUID) {
 			rand.Read(id[:])
 			return id

@@ -128,7 +128,7 @@ func (n *Node) openStore() (err error) {
 		return err
 	}
 	n.replicas = replication.NewManager(replication.Options{
-		Config: n.static, Store: n.store, Logger: n.log, Now: time.Now, Random: rand.Int32, AfterAcks: n.ready.flush,
+		Config: n.static, Store: n.store, Logger: n.log, Now: time.Now, Random: rand.Int32, Replies: &n.ready,
 		StorageFailed: n.checkDirectories,
 	})
 	n.cleaner = cleaner.New(cleaner.Options{Store: n.store, Config: n.static, Logger: n.log, Now: time.Now, CleanedElsewhere: n.cleanedElsewhere})

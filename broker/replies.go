@@ -143,6 +143,7 @@ func (q *replyQueue) close() {
 type readyConns struct {
 	mu            sync.Mutex
 	queues, spare []*replyQueue
+	holds         atomic.Int32
 }
 
 func (r *readyConns) add(q *replyQueue) {
@@ -153,11 +154,38 @@ func (r *readyConns) add(q *replyQueue) {
 	}
 }
 
+// Hold implements replication.ReplyGate.
+func (r *readyConns) Hold() { r.holds.Add(1) }
+
+// Release implements replication.ReplyGate.
+func (r *readyConns) Release() {
+	r.holds.Add(-1)
+	r.flush()
+}
+
+// flushUnlessHeld leaves the replies to a Release that is about to follow, if one is.
+func (r *readyConns) flushUnlessHeld() {
+	if r.holds.Load() == 0 {
+		r.flush()
+	}
+}
+
 func (r *readyConns) flush() {
 	r.mu.Lock()
 	queues := r.queues
 	r.queues, r.spare = r.spare, nil
 	r.mu.Unlock()
+	if len(queues) >= manyConns {
+		go r.send(queues)
+	} else {
+		r.send(queues)
+	}
+}
+
+// manyConns is the number of writes that is worth a goroutine, so that the next sync can start.
+const manyConns = 4
+
+func (r *readyConns) send(queues []*replyQueue) {
 	for _, q := range queues {
 		q.listed.Store(false)
 		q.flush()

@@ -5,10 +5,10 @@ import "sync"
 // effects gathers the calls that a change owes to others, to be made once no lock is held.
 // Gathering a whole group commit first also lets each woken fetch see all of it.
 type effects struct {
-	afterAcks func()
-	acks      []ack
-	wakes     []signal
-	notices   []func()
+	replies ReplyGate
+	acks    []ack
+	wakes   []signal
+	notices []func()
 }
 
 type ack struct {
@@ -20,12 +20,16 @@ var effectsPool = sync.Pool{New: func() any { return new(effects) }}
 
 func (m *Manager) newEffects() *effects {
 	fx := effectsPool.Get().(*effects)
-	fx.afterAcks = m.options.AfterAcks
+	fx.replies = m.options.Replies
 	return fx
 }
 
 // run makes the calls and recycles fx.
 func (fx *effects) run() {
+	gated := fx.replies != nil && len(fx.acks)+len(fx.notices) > 0
+	if gated {
+		fx.replies.Hold()
+	}
 	for _, a := range fx.acks {
 		a.waiter.Done(a.err)
 	}
@@ -35,8 +39,8 @@ func (fx *effects) run() {
 	for _, wake := range fx.wakes {
 		wake.raise()
 	}
-	if len(fx.acks) > 0 && fx.afterAcks != nil {
-		fx.afterAcks()
+	if gated {
+		fx.replies.Release()
 	}
 	*fx = effects{acks: emptied(fx.acks), wakes: emptied(fx.wakes), notices: emptied(fx.notices)}
 	effectsPool.Put(fx)

@@ -28,10 +28,17 @@ type Options struct {
 	Now    func() time.Time
 	// Random picks fetch session IDs. Calls never overlap.
 	Random func() int32
-	// AfterAcks, if set, runs after each run of Waiter.Done calls, so that replies can leave together.
-	AfterAcks func()
+	// Replies is optional.
+	Replies ReplyGate
 	// StorageFailed, if set, runs after logs or a whole directory have gone offline.
 	StorageFailed func()
+}
+
+// ReplyGate is held around each run of calls to waiters and observers, so that the replies which
+// they cause can leave together.
+type ReplyGate interface {
+	Hold()
+	Release()
 }
 
 // Observer follows this node's leadership of one topic's partitions. Its methods are called with
