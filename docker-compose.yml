@@ -3,9 +3,8 @@
 #   from other containers:  weir-1:19092, weir-2:19092, weir-3:19092
 
 x-node: &node
-  build:
-    context: .
-    args: [GO_IMAGE, BASE_IMAGE] # from the environment if set there, for a registry mirror
+  image: ${WEIR_IMAGE:-weir}
+  pull_policy: never
   restart: unless-stopped
   stop_grace_period: 30s
 
@@ -18,6 +17,9 @@ x-settings: &settings
 services:
   weir-1:
     <<: *node
+    build: # once, for all three: Docker's classic builder can fail when the same build runs concurrently
+      context: .
+      args: [GO_IMAGE, BASE_IMAGE] # from the environment if set there, for a registry mirror
     environment:
       <<: *settings
       KAFKA_NODE_ID: 1

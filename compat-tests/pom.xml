@@ -6,7 +6,7 @@
   <version>0</version>
   <properties>
     <kafka.version>4.4.0</kafka.version>
-    <!-- The newest release of the file and mirror connectors that we could resolve. -->
+    <!-- The newest release of the file connectors that we could resolve. -->
     <connectors.version>4.3.1</connectors.version>
   </properties>
   <dependencies>
@@ -38,11 +38,6 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>connect-file</artifactId>
-      <version>${connectors.version}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.apache.kafka</groupId>
-      <artifactId>connect-mirror</artifactId>
       <version>${connectors.version}</version>
     </dependency>
     <dependency>

@@ -16,6 +16,7 @@ import (
 func TestComposeFileKeepsEveryRecordThroughAKillAndARestart(t *testing.T) {
 	buildImage(t)
 	s := newStack(t, harness.Path("..", "docker-compose.yml"), 3)
+	s.buildOwnImage()
 	s.up()
 	for i, addr := range s.addrs {
 		require.Equal(t, addr, s.compose("port", fmt.Sprint("weir-", i+1), "9092"), "published on loopback only")

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -48,12 +49,13 @@ func buildImage(t *testing.T) {
 
 // stack is a compose project with its own name and ports, and the count of numbers written to it.
 type stack struct {
-	t       *testing.T
-	file    string
-	project string
-	env     []string
-	addrs   []string // on the host
-	written int
+	t        *testing.T
+	file     string
+	project  string
+	env      []string
+	addrs    []string // on the host
+	written  int
+	ownImage bool
 }
 
 func newStack(t *testing.T, file string, brokers int) *stack {
@@ -70,10 +72,16 @@ func newStack(t *testing.T, file string, brokers int) *stack {
 		if t.Failed() {
 			t.Log(s.compose("logs", "--no-color", "--tail", "60"))
 		}
-		s.compose("down", "--volumes", "--rmi", "local", "--timeout", "1")
+		s.compose("down", "--volumes", "--timeout", "1")
+		if s.ownImage {
+			assert.NoError(t, run("docker", "rmi", s.project))
+		}
 	})
 	return s
 }
+
+// buildOwnImage names an image that does not exist yet, so that up has to build it.
+func (s *stack) buildOwnImage() { s.env, s.ownImage = append(s.env, "WEIR_IMAGE="+s.project), true }
 
 // compose runs the Compose plug-in, or the stand-alone program where that is missing.
 func (s *stack) compose(args ...string) string {

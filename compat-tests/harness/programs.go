@@ -26,7 +26,6 @@ const toolsPackage = "org.apache.kafka.tools."
 // toolClasses maps each of Kafka's scripts to the class it runs.
 var toolClasses = map[string]string{
 	"connect-distributed":          "org.apache.kafka.connect.cli.ConnectDistributed",
-	"connect-mirror-maker":         "org.apache.kafka.connect.mirror.MirrorMaker",
 	"connect-standalone":           "org.apache.kafka.connect.cli.ConnectStandalone",
 	"kafka-acls":                   toolsPackage + "AclCommand",
 	"kafka-broker-api-versions":    toolsPackage + "BrokerApiVersionsCommand",
