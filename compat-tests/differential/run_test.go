@@ -102,6 +102,17 @@ func peek[R kmsg.Response](r *run, req h.Request[R]) R {
 	return reply.(R)
 }
 
+// verifying keeps transactional writes from overlapping. Kafka verifies those that arrive together in
+// one batch, and then gives all of them the error that suits one's version.
+var verifying sync.Mutex
+
+func needsVerification(req kmsg.Request) bool {
+	if produce, ok := req.(*kmsg.ProduceRequest); ok {
+		return produce.TransactionID != nil
+	}
+	return req.Key() == kmsg.TxnOffsetCommit.Int16()
+}
+
 // ask makes a request and records the reply under a label. It returns once the request has had its
 // whole effect.
 func ask[R kmsg.Response](r *run, label string, req h.Request[R]) R {
@@ -109,6 +120,10 @@ func ask[R kmsg.Response](r *run, label string, req h.Request[R]) R {
 	var reply kmsg.Response
 	var err error
 	r.until("a transaction to end", func() bool {
+		if needsVerification(req) {
+			verifying.Lock()
+			defer verifying.Unlock()
+		}
 		reply, err = r.begin(req, r.conn(req))()
 		return err != nil || !hasCode(reply, kerr.ConcurrentTransactions)
 	})

@@ -167,7 +167,7 @@ func TestReplicaMovesBetweenDirectories(t *testing.T) {
 	from := dirOf(t, n, topic)
 	to := otherDir(n, from)
 	move(1, 0, t.TempDir(), kerr.LogDirNotFound)
-	move(1, 9, to, kerr.ReplicaNotAvailable)
+	move(1, 9, to, kerr.UnknownTopicOrPartition)
 
 	throttle("1")
 	move(1, 0, to, nil)
