@@ -36,7 +36,7 @@ func Load(sources Sources) (*Broker, []Notice, error) {
 	}
 	given := map[string]string{}
 	if path := cmp.Or(sources.File, host.mountedFile); path != "" {
-		if given, err = readFile(path); err != nil {
+		if given, err = ReadProperties(path); err != nil {
 			return nil, nil, fmt.Errorf("cannot read the configuration file: %w", err)
 		}
 	}
@@ -86,7 +86,8 @@ func fromGiven(given map[string]string, host machine) (*Broker, []Notice, error)
 	return b, append(notices, b.misplaced()...), nil
 }
 
-func readFile(path string) (map[string]string, error) {
+// ReadProperties reads a file in Java's properties syntax.
+func ReadProperties(path string) (map[string]string, error) {
 	raw, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
