@@ -38,6 +38,7 @@ type conn struct {
 
 // call is what a handler knows about the request it serves.
 type call struct {
+	identity
 	ctx          context.Context
 	header       protocol.RequestHeader
 	listenerName string
@@ -64,7 +65,7 @@ func (n *Node) serveConn(ctx context.Context, l *listener, socket *net.TCPConn, 
 	if err != nil {
 		return hangUp{err}
 	}
-	c := &conn{node: n, socket: socket, call: call{ctx: ctx, listenerName: l.name, host: host}}
+	c := &conn{node: n, socket: socket, call: call{identity: l.stranger, ctx: ctx, listenerName: l.name, host: host}}
 	c.frames.init(raw, n.static.SocketRequestMaxBytes, n.largeFrames, c.replies.abort)
 	c.replies.init(socket, raw, &n.ready)
 	defer c.frames.release()

@@ -32,12 +32,14 @@ type frameReader struct {
 	start, end int // the unconsumed bytes
 	size       int // of the next buffer; it follows the traffic
 
+	// receive reads without waiting, and returns EAGAIN if nothing has arrived. TLS replaces it.
+	receive func(fd uintptr, into []byte) (int, error)
 	read    func(fd uintptr) bool
 	readErr error
 }
 
 func (r *frameReader) init(raw syscall.RawConn, maxFrame int, budget *semaphore.Weighted, giveUp func()) {
-	*r = frameReader{raw: raw, maxFrame: maxFrame, budget: budget, size: minReadBuffer}
+	*r = frameReader{raw: raw, maxFrame: maxFrame, budget: budget, size: minReadBuffer, receive: readSocket}
 	r.read, r.pace.budget, r.pace.giveUp = r.readOnce, budget, giveUp
 }
 
@@ -118,7 +120,7 @@ func (r *frameReader) readOnce(fd uintptr) bool {
 	if r.buffer == nil {
 		r.buffer = protocol.GetBuffer(r.size)
 	}
-	n, err := readSocket(fd, r.buffer.B[r.end:])
+	n, err := r.receive(fd, r.buffer.B[r.end:])
 	switch {
 	case errors.Is(err, syscall.EAGAIN):
 		if r.start == r.end {

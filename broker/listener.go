@@ -12,6 +12,7 @@ import (
 
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/config"
+	"github.com/weirmq/weir/security"
 )
 
 const acceptRetryDelay = 100 * time.Millisecond
@@ -21,6 +22,8 @@ type listener struct {
 	name string
 	// spared exempts a listener that only brokers use from the limits that clients could use up.
 	spared bool
+	// stranger is what a connection is until it proves more.
+	stranger identity
 }
 
 // listen binds every client listener and returns the addresses to advertise.
@@ -38,7 +41,8 @@ func (n *Node) listen(ctx context.Context) ([]metadata.Endpoint, error) {
 			return nil, fmt.Errorf("cannot listen on %s: %w; check listener %s in listeners", wanted.Address(), err, wanted.Name)
 		}
 		spared := wanted.Name == n.static.InterBrokerListenerName && len(n.static.Listeners) > 1
-		n.listeners = append(n.listeners, &listener{TCPListener: socket.(*net.TCPListener), name: wanted.Name, spared: spared})
+		stranger := identity{user: security.Anonymous, openToNodes: true}
+		n.listeners = append(n.listeners, &listener{TCPListener: socket.(*net.TCPListener), name: wanted.Name, spared: spared, stranger: stranger})
 		advertised := n.static.AdvertisedListeners[i]
 		if advertised.Port == 0 {
 			advertised.Port = socket.Addr().(*net.TCPAddr).Port

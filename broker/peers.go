@@ -37,7 +37,7 @@ func (n *Node) dial(ctx context.Context, node int32) (*protocol.Conn, error) {
 // send makes a request of any broker, this one included. The reply must hold no byte slices.
 func (n *Node) send(ctx context.Context, node int32, req kmsg.Request) (kmsg.Response, error) {
 	if node == n.id {
-		local := call{ctx: ctx, listenerName: n.static.InterBrokerListenerName, host: netip.IPv6Loopback()}
+		local := call{identity: nodeIdentity, ctx: ctx, listenerName: n.static.InterBrokerListenerName, host: netip.IPv6Loopback()}
 		if resp := n.apis.find(req.Key()).handle(&local, req); resp != nil {
 			return resp, nil
 		}
