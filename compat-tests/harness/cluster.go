@@ -27,6 +27,7 @@ type Options struct {
 	Dir      string        // where the cluster's temporary folder goes
 	JVMFlags []string      // for Kafka; nil means quick to start
 	NoStart  bool          // the caller starts the nodes
+	Place    func(*Node)   // may move a node's addresses and directories before its settings are made
 }
 
 // Cluster is a set of nodes on loopback ports, or just the address of someone else's cluster.
@@ -95,6 +96,9 @@ func (c *Cluster) newNode() (*Node, error) {
 	var clientErr, controllerErr error
 	n.Addr, clientErr = FreeAddr()
 	n.ControllerAddr, controllerErr = FreeAddr()
+	if c.options.Place != nil {
+		c.options.Place(n)
+	}
 	c.Nodes = append(c.Nodes, n)
 	return n, errors.Join(clientErr, controllerErr, os.Mkdir(n.Dir, 0o755))
 }
@@ -227,12 +231,13 @@ func (c *Cluster) Kill() error {
 
 // Close kills the nodes and deletes their data. It fails if a node ever crashed, which clients
 // that retry could have hidden.
-func (c *Cluster) Close() error { return errors.Join(c.Kill(), c.crashes(), os.RemoveAll(c.dir)) }
+func (c *Cluster) Close() error { return errors.Join(c.Kill(), c.Crashes(), os.RemoveAll(c.dir)) }
 
 // crashReport matches the start of what Go's runtime prints for a panic, a fatal error or a race.
 var crashReport = regexp.MustCompile(`(?m)^(panic: |fatal error: |WARNING: DATA RACE)`)
 
-func (c *Cluster) crashes() (err error) {
+// Crashes returns the panics, fatal errors and races in the nodes' logs.
+func (c *Cluster) Crashes() (err error) {
 	for _, n := range c.Nodes {
 		log := n.Log()
 		if at := crashReport.FindStringIndex(log); at != nil {

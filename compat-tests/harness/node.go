@@ -44,6 +44,7 @@ type Node struct {
 	LogDirs        []string
 	Props          Props
 	Env            []string
+	Command        []string // if set, stands for the weir binary: another build, or one behind a wrapper
 	cluster        *Cluster
 }
 
@@ -137,7 +138,13 @@ func (n *Node) command() *exec.Cmd {
 	if n.cluster.Broker == Kafka {
 		return ToolWith(n.cluster.options.JVMFlags, "kafka-server-start", n.PropertiesFile())
 	}
-	return WeirCommand("server", n.PropertiesFile())
+	cmd := WeirCommand("server", n.PropertiesFile())
+	if n.Command == nil {
+		return cmd
+	}
+	other := exec.Command(n.Command[0], slices.Concat(n.Command[1:], cmd.Args[1:])...)
+	other.Env = cmd.Env
+	return other
 }
 
 // WaitReady waits until a broker lists itself in Metadata, or a controller accepts connections.
