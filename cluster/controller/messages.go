@@ -29,6 +29,7 @@ type request struct {
 	AlterConfigs        []ConfigChange            `json:",omitzero"`
 	Elect               []protocol.TopicPartition `json:",omitzero"`
 	Reassign            []Reassignment            `json:",omitzero"`
+	ChangeRecords       []metadata.RecordChange   `json:",omitzero"`
 
 	ValidateOnly bool `json:",omitzero"`
 	Unclean      bool `json:",omitzero"`

@@ -47,6 +47,8 @@ func (d *Draft) apply(kv KeyValue) error {
 		return d.applyTopic(kv, rest)
 	case prefix == tombstonePrefix:
 		return d.applyTombstone(kv, rest)
+	case prefix == recordPrefix:
+		d.applyRecord(kv, rest)
 	case prefix == configPrefix:
 		configs, err := decodeJSON[map[string]string](kv)
 		d.setConfigs(kv.Key, valueOr(configs, nil))

@@ -22,6 +22,7 @@ const (
 	brokerPrefix       = "brokers/"
 	topicPrefix        = "topics/"
 	tombstonePrefix    = "tombstones/"
+	recordPrefix       = "records/"
 	configPrefix       = "configs/"
 	brokerConfigPrefix = configPrefix + "broker/"
 	groupConfigPrefix  = configPrefix + "group/"

@@ -27,6 +27,7 @@ type Image struct {
 	byName     *nameOrder
 	tombstones shardedMap[protocol.TopicID, int64]   // to the value of Deletions that each took
 	configs    shardedMap[string, map[string]string] // by key in the store
+	records    map[string]*recordTable               // by kind
 	partitions int
 }
 

@@ -50,6 +50,7 @@ func (m *Image) Diff(prev *Image) Plan {
 		values, ok := m.configs.get(key)
 		topics = append(topics, []Op{putOrDelete(key, values, ok)})
 	}
+	topics = slices.AppendSeq(topics, m.recordOps(prev))
 	rest = singly(slices.Concat(nodeOps(nodePrefix, prev.Nodes, m.Nodes), nodeOps(brokerPrefix, prev.Brokers, m.Brokers)))
 	if !reflect.DeepEqual(prev.Cluster, m.Cluster) {
 		rest = append(rest, []Op{{Key: ClusterKey, Value: encodeJSON(m.Cluster)}})
