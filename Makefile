@@ -9,7 +9,7 @@ SUITES ?= ./...
 RUN ?= .
 COMPAT = cd compat-tests && COMPAT_WEIR="$(CURDIR)/bin/weir" COMPAT_BROKER="$(BROKER)" COMPAT_BOOTSTRAP="$(BOOTSTRAP)"
 
-.PHONY: build test simulate lint compat compat-full compose-test bench
+.PHONY: build test simulate fuzz lint compat compat-full compose-test bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/weir ./cmd/weir
@@ -22,6 +22,13 @@ SEEDS ?= 2000
 FIRST ?= 0
 simulate:
 	CGO_ENABLED=0 go test ./simulator -v -count=1 -timeout 0 $(if $(SEED),-run Nothing -seed $(SEED) -seeds 1 -story,-seed $(FIRST) -seeds $(SEEDS))
+
+# Runs each Fuzz function whose file and name match RUN, for FUZZTIME, and stops at the first finding.
+FUZZTIME ?= 10m
+fuzz:
+	grep -rEo --include='*_test.go' --exclude-dir=.cache '^func Fuzz[A-Za-z0-9_]+' . | grep -E '$(RUN)' | sort | while IFS=': ' read -r file _ name; do \
+		(cd "$$(dirname "$$file")" && CGO_ENABLED=0 go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x .) || exit 1; \
+	done
 
 lint:
 	CGO_ENABLED=0 $(GOLANGCI_LINT) run ./...

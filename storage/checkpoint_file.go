@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/weirmq/weir/protocol/varint"
 	"github.com/weirmq/weir/storage/vfs"
 )
 
@@ -45,7 +46,7 @@ func (f *frameBuilder) addRecord(r record) {
 
 func (f *frameBuilder) addMark(m mark) {
 	f.add(recordMark, 0, func(dst []byte) []byte {
-		return appendInts(dst, m.generation, m.replayFrom, m.journalBytes, bit(m.clean), bit(m.relaxed), bit(m.lost))
+		return varint.Append(dst, m.generation, m.replayFrom, m.journalBytes, bit(m.clean), bit(m.relaxed), bit(m.lost))
 	})
 }
 
@@ -123,10 +124,11 @@ func (c *checkpointFile) read() (*checkpointContents, int64, error) {
 }
 
 func (c *checkpointContents) apply(r record) error {
-	d, gone := decoder{rest: r.payload}, c.graves[r.incarnation]
+	d, gone := decode(r.payload), c.graves[r.incarnation]
 	switch {
 	case r.kind == recordMark:
-		c.mark = mark{d.int(), d.int(), d.int(), d.int() != 0, d.int() != 0, d.int() != 0}
+		c.mark = mark{d.position(), d.position(), d.position(), d.Int() != 0, d.Int() != 0, d.Int() != 0}
+		d.require(c.mark.replayFrom%blockSize == 0 && c.mark.journalBytes%blockSize == 0)
 	case r.kind == recordGrave:
 		c.graves[r.incarnation] = d.grave(r.incarnation)
 		delete(c.states, r.incarnation)
@@ -143,7 +145,7 @@ func (c *checkpointContents) apply(r record) error {
 	default:
 		return errMalformed
 	}
-	return d.err
+	return d.err()
 }
 
 // mergeIfWasteful rewrites the file without its superseded records.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/protocol/varint"
 	"github.com/weirmq/weir/storage/vfs"
 )
 
@@ -141,7 +142,7 @@ func (l *Log) guard(frame *frameBuilder, s *segment) error {
 		return nil // there is nothing left to guard, and reads report the loss
 	}
 	frame.add(recordGuard, l.incarnation, func(dst []byte) []byte {
-		return appendBytes(appendInts(dst, s.base, at), buffer.B)
+		return varint.AppendBytes(varint.Append(dst, s.base, at), buffer.B)
 	})
 	return err
 }

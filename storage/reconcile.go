@@ -62,8 +62,8 @@ func (l *Log) reconcileSegment(s *segment, guards []record) error {
 		return nil
 	}
 	for _, guard := range guards {
-		d := decoder{rest: guard.payload}
-		if base, at, block := d.int(), d.int(), d.bytes(); base == s.base && at+int64(len(block)) == s.size {
+		d := decode(guard.payload)
+		if base, at, block := d.Int(), d.Int(), d.Bytes(); base == s.base && at+int64(len(block)) == s.size {
 			if err := vfs.With(l.store.fs, path, 0, func(f vfs.File) error { return vfs.Write(f, block, at) }); err != nil {
 				return err
 			}

@@ -132,12 +132,12 @@ func (r *recovery) apply(change record, position int64) error {
 	case r.graves[change.incarnation] != nil, change.kind == recordArrive, l != nil && position <= l.position:
 		return nil
 	case change.kind == recordCreate:
-		d := decoder{rest: change.payload}
+		d := decode(change.payload)
 		l = newLog(r.dir, d.label())
 		l.incarnation, l.position = change.incarnation, position
 		r.live[l.incarnation], r.created = l, append(r.created, l)
 		r.journal.touch(l)
-		return d.err
+		return d.err()
 	case l == nil:
 		return fmt.Errorf("a record names a log that %s lacks", r.checkpoints.path)
 	}
@@ -160,6 +160,9 @@ func (l *Log) replay(change record, position int64) error {
 	if len(change.payload) == 8 {
 		offset = int64(le.Uint64(change.payload))
 	}
+	if offset < 0 || offset > l.end && (change.kind == recordStart || change.kind == recordWatermark) {
+		return errMalformed
+	}
 	// A rewrite saves the log, so its position must not move before the change itself is made.
 	recorded := func(recordKind, int64) { l.position = position }
 	switch change.kind {
@@ -177,6 +180,9 @@ func (l *Log) replay(change record, position int64) error {
 		}
 		l.applyAppend(b, l.timeOf(b))
 	case recordRoll:
+		if l.active().size == 0 {
+			return errMalformed
+		}
 		l.applyRoll()
 	case recordStart:
 		l.start = offset

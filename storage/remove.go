@@ -2,11 +2,13 @@ package storage
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
 
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/protocol/varint"
 	"github.com/weirmq/weir/storage/vfs"
 )
 
@@ -19,16 +21,20 @@ type grave struct {
 }
 
 func (g *grave) append(dst []byte) []byte {
-	return appendBytes(appendBytes(appendInts(dst, g.position), g.name), g.aside)
+	return varint.AppendBytes(varint.AppendBytes(varint.Append(dst, g.position), g.name), g.aside)
 }
 
 func (d *decoder) grave(incarnation int64) *grave {
-	return &grave{incarnation: incarnation, position: d.int(), name: string(d.bytes()), aside: string(d.bytes())}
+	g := &grave{incarnation: incarnation, position: d.position(), name: string(d.Bytes()), aside: string(d.Bytes())}
+	d.require(isFileName(g.name) && partitionDirName.MatchString(g.name) && (g.aside == "" || isFileName(g.aside) && strings.HasSuffix(g.aside, straySuffix)))
+	return g
 }
+
+const straySuffix = "-stray"
 
 // strayName keeps within the 255 bytes that a file name may have.
 func strayName(name string, unique string) string {
-	return fmt.Sprintf("%s.%s-stray", name[max(0, len(name)-228):], unique)
+	return fmt.Sprintf("%s.%s%s", name[max(0, len(name)-228):], unique, straySuffix)
 }
 
 // Delete removes a log, and soon its files. Flush tells when that is durable.

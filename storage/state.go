@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 
+	"github.com/weirmq/weir/protocol/varint"
 	"github.com/weirmq/weir/storage/producers"
 )
 
@@ -42,14 +43,15 @@ func (l *Log) snapshotAt(offset int64) snapshot {
 }
 
 func (b label) append(dst []byte) []byte {
-	return appendInts(appendBytes(appendBytes(dst, b.id.Topic[:]), b.name.Topic), int64(b.id.Index), b.serial)
+	return varint.Append(varint.AppendBytes(varint.AppendBytes(dst, b.id.Topic[:]), b.name.Topic), int64(b.id.Index), b.serial)
 }
 
 func (d *decoder) label() (b label) {
-	copy(b.id.Topic[:], d.bytes())
-	b.name.Topic = string(d.bytes())
-	b.id.Index = int32(d.int())
-	b.name.Index, b.serial = b.id.Index, d.int()
+	copy(b.id.Topic[:], d.Bytes())
+	b.name.Topic = string(d.Bytes())
+	b.id.Index = int32(d.Int())
+	b.name.Index, b.serial = b.id.Index, d.Int()
+	d.require(isFileName(b.name.String()) && partitionDirName.MatchString(b.name.String()))
 	return b
 }
 
@@ -57,28 +59,28 @@ func (d *decoder) label() (b label) {
 // records from l.position on. It holds once every batch so far is synced in those files.
 func (l *Log) appendState(dst []byte) []byte {
 	l.takeSnapshot()
-	dst = appendBytes(l.label.append(dst), l.damage)
-	dst = appendInts(dst, l.position, l.start, l.highWatermark, l.end, l.cleaned.Offset, l.cleaned.NextHorizonMs, int64(len(l.segments)))
+	dst = varint.AppendBytes(l.label.append(dst), l.damage)
+	dst = varint.Append(dst, l.position, l.start, l.highWatermark, l.end, l.cleaned.Offset, l.cleaned.NextHorizonMs, int64(len(l.segments)))
 	for _, s := range l.segments {
 		inline := s.entries[s.spilling:]
-		dst = appendInts(dst, s.base, s.size, s.maxTimestamp, s.firstTimestamp, s.untimedMs, s.version,
+		dst = varint.Append(dst, s.base, s.size, s.maxTimestamp, s.firstTimestamp, s.untimedMs, s.version,
 			s.indexed+int64(s.spilling), s.indexedAt, int64(len(inline)))
 		for _, e := range inline {
-			dst = appendInts(dst, e.lastOffset-s.base, e.position, s.maxTimestamp-e.newestBefore)
+			dst = varint.Append(dst, e.lastOffset-s.base, e.position, s.maxTimestamp-e.newestBefore)
 		}
 	}
-	dst = appendInts(dst, int64(len(l.epochs)))
+	dst = varint.Append(dst, int64(len(l.epochs)))
 	for _, e := range l.epochs {
-		dst = appendInts(dst, int64(e.epoch), e.offset, e.gap)
+		dst = varint.Append(dst, int64(e.epoch), e.offset, e.gap)
 	}
-	dst = appendInts(dst, int64(len(l.snapshots)))
+	dst = varint.Append(dst, int64(len(l.snapshots)))
 	for _, s := range l.snapshots {
-		dst = appendBytes(appendInts(dst, s.offset), s.state)
+		dst = varint.AppendBytes(varint.Append(dst, s.offset), s.state)
 	}
-	dst = appendInts(dst, int64(len(l.aborted)))
+	dst = varint.Append(dst, int64(len(l.aborted)))
 	var previous int64
 	for _, a := range l.aborted {
-		dst = appendInts(dst, a.ProducerID, a.LastOffset-previous, a.LastOffset-a.FirstOffset, a.LastOffset-a.LastStable)
+		dst = varint.Append(dst, a.ProducerID, a.LastOffset-previous, a.LastOffset-a.FirstOffset, a.LastOffset-a.LastStable)
 		previous = a.LastOffset
 	}
 	return dst
@@ -86,29 +88,31 @@ func (l *Log) appendState(dst []byte) []byte {
 
 // decodeLog is the inverse of appendState.
 func decodeLog(home *dir, r record) (*Log, error) {
-	d := decoder{rest: r.payload}
+	d := decode(r.payload)
 	l := newLog(home, d.label())
-	l.incarnation, l.damage = r.incarnation, string(d.bytes())
-	l.position, l.start, l.highWatermark, l.end = d.int(), d.int(), d.int(), d.int()
-	l.cleaned = Cleaned{d.int(), d.int()}
+	l.incarnation, l.damage = r.incarnation, string(d.Bytes())
+	l.position, l.start, l.highWatermark, l.end = d.position(), d.Int(), d.Int(), d.Int()
+	d.require(0 <= l.start && l.start <= l.end && l.highWatermark <= l.end)
+	l.cleaned = Cleaned{d.Int(), d.Int()}
 	l.synced, l.recentFrom = l.end, l.end
-	l.segments = make([]*segment, d.count())
+	l.segments = make([]*segment, d.Count())
 	for i := range l.segments {
 		l.segments[i] = d.segment()
+		d.require(0 <= l.segments[i].base && l.segments[i].base <= l.end && (i == 0 || l.segments[i-1].base < l.segments[i].base))
 	}
-	for range d.count() {
-		l.epochs = append(l.epochs, epochStart{int32(d.int()), d.int(), d.int()})
+	for range d.Count() {
+		l.epochs = append(l.epochs, epochStart{int32(d.Int()), d.Int(), d.Int()})
 	}
-	for range d.count() {
-		l.snapshots = append(l.snapshots, snapshot{d.int(), bytes.Clone(d.bytes())})
+	for range d.Count() {
+		l.snapshots = append(l.snapshots, snapshot{d.Int(), bytes.Clone(d.Bytes())})
 	}
 	var last int64
-	for range d.count() {
-		id := d.int()
-		last += d.int()
-		l.aborted = append(l.aborted, producers.Aborted{ProducerID: id, LastOffset: last, FirstOffset: last - d.int(), LastStable: last - d.int()})
+	for range d.Count() {
+		id := d.Int()
+		last += d.Int()
+		l.aborted = append(l.aborted, producers.Aborted{ProducerID: id, LastOffset: last, FirstOffset: last - d.Int(), LastStable: last - d.Int()})
 	}
-	if d.err != nil || len(d.rest) > 0 || len(l.segments) == 0 || len(l.snapshots) == 0 {
+	if !d.Complete() || len(l.segments) == 0 || len(l.snapshots) == 0 {
 		return nil, errMalformed
 	}
 	return l, l.producers.Restore(l.snapshots[len(l.snapshots)-1].state)
@@ -116,12 +120,13 @@ func decodeLog(home *dir, r record) (*Log, error) {
 
 func (d *decoder) segment() *segment {
 	s := &segment{
-		base: d.int(), size: d.int(), maxTimestamp: d.int(), firstTimestamp: d.int(), untimedMs: d.int(),
-		version: d.int(), indexed: d.int(), indexedAt: d.int(),
+		base: d.Int(), size: d.position(), maxTimestamp: d.Int(), firstTimestamp: d.Int(), untimedMs: d.Int(),
+		version: d.Int(), indexed: d.position(), indexedAt: d.Int(),
 	}
-	for range d.count() {
-		s.entries = append(s.entries, indexEntry{s.base + d.int(), d.int(), s.maxTimestamp - d.int()})
+	for range d.Count() {
+		s.entries = append(s.entries, indexEntry{s.base + d.Int(), d.position(), s.maxTimestamp - d.Int()})
 	}
+	d.require(s.indexed <= s.size/indexInterval)
 	s.written, s.checkpointed, s.checkpointedIndex = s.size, s.size, s.indexed
 	return s
 }

@@ -219,7 +219,7 @@ func (s *Store) Log(id protocol.PartitionID) *Log {
 // directory with the fewest logs. A log of the same name under another topic ID is set aside.
 func (s *Store) Create(id protocol.PartitionID, topic string, cfg *config.Topic) (*Log, error) {
 	name := protocol.TopicPartition{Topic: topic, Index: id.Index}
-	if !filepath.IsLocal(name.String()) || filepath.Base(name.String()) != name.String() || len(name.String()) > 255 {
+	if !isFileName(name.String()) {
 		return nil, protocol.Errorf(kerr.InvalidTopicException, "%q cannot name a directory", name)
 	}
 	s.mu.Lock()

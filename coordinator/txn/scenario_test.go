@@ -24,7 +24,7 @@ const (
 // scenario drives one machine by hand. Its log commits, and its markers arrive, only when told to.
 type scenario struct {
 	*coordinatortest.Harness[*machine]
-	t          *testing.T
+	t          testing.TB
 	world      world
 	nextID     int64
 	outOfIDs   bool
@@ -42,7 +42,7 @@ type answer struct {
 	err error
 }
 
-func newScenario(t *testing.T) *scenario {
+func newScenario(t testing.TB) *scenario {
 	settings, err := config.FromMap(nil)
 	if err != nil {
 		t.Fatal(err)
