@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"sort"
 )
@@ -13,7 +14,10 @@ import (
 func (h *History) Check() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	err := h.violation
+	if h.violation != nil {
+		return h.violation
+	}
+	var err error
 	for _, name := range slices.Sorted(maps.Keys(h.partitions)) {
 		err = cmp.Or(err, h.partitions[name].check())
 	}
@@ -32,8 +36,8 @@ func (p *partition) check() error {
 	if err := p.checkOrder(placed); err != nil {
 		return err
 	}
-	if p.lastRepeated >= 0 && !slices.ContainsFunc(p.reads, func(r Read) bool { return r.Whole && r.From > p.lastRepeated }) {
-		return p.errorf(ErrDuplicated, "%v came again before it expired", p.known[p.lastRepeated])
+	if p.lastRepeated >= 0 && !slices.ContainsFunc(p.reads, func(r pastRead) bool { return r.Whole && r.From > p.lastRepeated }) {
+		return p.errorf(ErrDuplicated, "%v came again before it expired", p.recordAt(p.lastRepeated))
 	}
 	slices.SortFunc(placed, func(a, b *Write) int { return cmp.Compare(a.offset, b.offset) })
 	latest := map[string]*Write{}
@@ -64,27 +68,44 @@ func (p *partition) checkOrder(placed []*Write) error {
 	return nil
 }
 
-// checkRead looks for what a read left out. placed is in the order of offsets.
-func (p *partition) checkRead(read *Read, placed []*Write, latest map[string]*Write) error {
-	if !read.Whole || p.policy == Expire {
-		placed = placed[sort.Search(len(placed), func(i int) bool { return placed[i].offset >= read.From }):]
-	}
-	lastShown := map[string]Record{}
-	for _, r := range read.Records {
-		lastShown[r.Key] = r
-	}
-	for _, w := range placed {
-		if w.offset >= read.Upto && !read.Whole {
-			break
+// checkRead looks at what a read left out. placed is in the order of offsets.
+func (p *partition) checkRead(read *pastRead, placed []*Write, latest map[string]*Write) error {
+	from, upto := read.From, read.Upto
+	var lastShown map[string]Record
+	if read.Whole {
+		if upto = math.MaxInt64; p.policy != Expire {
+			from = 0
 		}
-		_, shown := slices.BinarySearchFunc(read.Records, w.offset, func(r Record, offset int64) int { return cmp.Compare(r.Offset, offset) })
-		switch {
-		case shown, w.aborted() && (read.ReadCommitted || p.policy == Compact):
-		case p.policy != Compact || latest[w.Key] == w && w.Value != "":
-			return p.errorf(ErrLost, "%s read offsets %d to %d without %v", read.Reader, read.From, read.Upto, w.record())
-		case read.Whole && latest[w.Key] == w && lastShown[w.Key].Value != "":
-			return p.errorf(ErrResurrected, "%s read %v, but not the tombstone at offset %d", read.Reader, lastShown[w.Key], w.offset)
+		if p.policy == Compact {
+			lastShown = p.lastOfEachKey(read.shown)
 		}
+	}
+	for _, shown := range append(slices.Clip(read.shown), run{upto, upto}) {
+		gap := placed[sort.Search(len(placed), func(i int) bool { return placed[i].offset >= from }):]
+		for _, w := range gap {
+			if w.offset >= min(shown.first, upto) {
+				break
+			}
+			switch {
+			case w.aborted() && (read.ReadCommitted || p.policy == Compact):
+			case p.policy != Compact || latest[w.Key] == w && w.Value != "":
+				return p.errorf(ErrLost, "%s read offsets %d to %d without %v", read.Reader, read.From, read.Upto, w.record())
+			case latest[w.Key] == w && lastShown[w.Key].Value != "":
+				return p.errorf(ErrResurrected, "%s read %v, but not the tombstone at offset %d", read.Reader, lastShown[w.Key], w.offset)
+			}
+		}
+		from = shown.end
 	}
 	return nil
+}
+
+func (p *partition) lastOfEachKey(shown []run) map[string]Record {
+	last := map[string]Record{}
+	for _, run := range shown {
+		for offset := run.first; offset < run.end; offset++ {
+			r := p.recordAt(offset)
+			last[r.Key] = r
+		}
+	}
+	return last
 }

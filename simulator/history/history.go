@@ -3,11 +3,13 @@
 //
 // Clients note each write, acknowledgement, read and outcome as it happens; Check then looks for a
 // record or committed offset that was lost, duplicated, reordered or shown when it should not be.
+// Memory grows with the writes and the gaps in reads, not with the records read.
 package history
 
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 )
 
@@ -21,6 +23,9 @@ var (
 	ErrUncommitted = errors.New("aborted or open transaction visible")
 	ErrResurrected = errors.New("superseded value is a key's last")
 	ErrOffsetLost  = errors.New("committed offset lost")
+	ErrStuck       = errors.New("last stable offset stuck")
+	ErrDiverged    = errors.New("replicas end differently")
+	ErrTwoOwners   = errors.New("partition with two owners")
 )
 
 // Policy says which records a partition may drop.
@@ -51,8 +56,8 @@ type Write struct {
 	Producer string
 	Txn      *Txn // nil outside a transaction
 
-	partition *partition
-	offset    int64 // -1 until acknowledged or read
+	partition *partition // nil if this only stands for a record that was read
+	offset    int64      // -1 until acknowledged or read
 }
 
 // Txn is one transaction. Its zero value is open.
@@ -71,11 +76,18 @@ type Read struct {
 	Whole bool
 }
 
+// Ends is how far one replica lets readers go.
+type Ends struct {
+	Replica                   string
+	LastStable, HighWatermark int64
+}
+
 // History is safe for concurrent use.
 type History struct {
 	mu         sync.Mutex
 	partitions map[string]*partition
 	groups     map[string][]*Commit
+	owners     map[string]*ownership
 	violation  error // the first found while noting
 }
 
@@ -84,19 +96,35 @@ type partition struct {
 	policy  Policy
 	writes  []*Write // in the order sent
 	byValue map[string]*Write
-	known   map[int64]Record
-	reads   []Read
+	known   offsetTable
+	reads   []pastRead
 	// lastRepeated is the highest offset, or -1, that must have expired because its record came again.
 	lastRepeated int64
 }
 
+// pastRead is a Read with the offsets of its records in place of the records.
+type pastRead struct {
+	Read
+	shown []run
+}
+
+// run is the offsets from first up to end.
+type run struct{ first, end int64 }
+
 // New returns the empty history of these partitions.
 func New(policies map[string]Policy) *History {
-	h := &History{partitions: map[string]*partition{}, groups: map[string][]*Commit{}}
+	h := &History{partitions: map[string]*partition{}, groups: map[string][]*Commit{}, owners: map[string]*ownership{}}
 	for name, policy := range policies {
-		h.partitions[name] = &partition{name: name, policy: policy, lastRepeated: -1, byValue: map[string]*Write{}, known: map[int64]Record{}}
+		h.Add(name, policy)
 	}
 	return h
+}
+
+// Add makes room for another partition. Each life of a topic needs a name of its own.
+func (h *History) Add(name string, policy Policy) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.partitions[name] = &partition{name: name, policy: policy, lastRepeated: -1, byValue: map[string]*Write{}}
 }
 
 // Sending notes a write before its first attempt.
@@ -133,24 +161,48 @@ func (h *History) Committed(t *Txn) {
 	t.committed = true
 }
 
-// Saw notes a read.
+// Saw notes a read. It keeps neither read.Records nor the memory of their strings.
 func (h *History) Saw(partition string, read Read) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	p := h.partitions[partition]
-	p.reads = append(p.reads, read)
+	var shown []run
 	next := read.From
 	for _, r := range read.Records {
 		if r.Offset < next {
 			h.note(p.errorf(ErrReordered, "%s got offset %d when it expected %d or later", read.Reader, r.Offset, next))
 		}
+		if len(shown) == 0 || r.Offset != next {
+			shown = append(shown, run{first: r.Offset})
+		}
 		next = r.Offset + 1
+		shown[len(shown)-1].end = next
 		h.note(p.saw(&read, r))
+	}
+	read.Records = nil
+	p.reads = append(p.reads, pastRead{read, shown})
+}
+
+// Settled notes where a partition's replicas end once writes have stopped and every transaction has
+// had the time to end.
+func (h *History) Settled(partition string, replicas ...Ends) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	p := h.partitions[partition]
+	for _, ends := range replicas {
+		if ends.LastStable != ends.HighWatermark {
+			h.note(p.errorf(ErrStuck, "%+v", ends))
+		} else if ends.HighWatermark != replicas[0].HighWatermark {
+			h.note(p.errorf(ErrDiverged, "%+v and %+v", replicas[0], ends))
+		}
 	}
 }
 
 func (p *partition) saw(read *Read, r Record) error {
-	w := p.byValue[r.Value]
+	w := *p.known.at(r.Offset)
+	if w == nil || w.partition == nil || w.Value != r.Value {
+		w = p.byValue[r.Value]
+	}
 	if p.policy != Opaque && r.Value != "" && (w == nil || w.Key != r.Key) {
 		return p.errorf(ErrInvented, "%s read %v", read.Reader, r)
 	}
@@ -165,13 +217,17 @@ func (p *partition) saw(read *Read, r Record) error {
 
 // place fixes what an offset holds. w is nil if the record does not tell which write it is.
 func (p *partition) place(w *Write, r Record) error {
-	if earlier, ok := p.known[r.Offset]; ok && earlier != r {
-		return p.errorf(ErrTwoValues, "%v, and then %v", earlier, r)
+	known := p.known.at(r.Offset)
+	if earlier := *known; earlier != nil && (earlier.Key != r.Key || earlier.Value != r.Value) {
+		return p.errorf(ErrTwoValues, "%v, and then %v", p.recordAt(r.Offset), r)
 	}
-	p.known[r.Offset] = r
 	if w == nil {
+		if *known == nil {
+			*known = &Write{Key: strings.Clone(r.Key), Value: strings.Clone(r.Value)}
+		}
 		return nil
 	}
+	*known = w
 	if w.offset >= 0 && w.offset != r.Offset {
 		if p.policy == Expire {
 			p.lastRepeated = max(p.lastRepeated, min(w.offset, r.Offset))
@@ -181,6 +237,11 @@ func (p *partition) place(w *Write, r Record) error {
 	}
 	w.offset = r.Offset
 	return nil
+}
+
+func (p *partition) recordAt(offset int64) Record {
+	w := *p.known.at(offset)
+	return Record{offset, w.Key, w.Value}
 }
 
 func (h *History) note(violation error) {

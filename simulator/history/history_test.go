@@ -88,6 +88,32 @@ func TestEachBrokenPromiseIsFoundAndNoKeptOne(t *testing.T) {
 		"deleted":     {Compact, nil, func(s script) { s.write(0, "k", "a", nil); s.write(1, "k", "", nil); s.whole(0) }},
 		"resurrected": {Compact, ErrResurrected, func(s script) { s.whole(0, s.write(0, "k", "a", nil)); s.write(1, "k", "", nil) }},
 
+		"at rest":  {Keep, nil, func(s script) { s.Settled("p", Ends{"1", 5, 5}, Ends{"2", 5, 5}) }},
+		"stuck":    {Keep, ErrStuck, func(s script) { s.Settled("p", Ends{"1", 5, 5}, Ends{"2", 3, 5}) }},
+		"diverged": {Keep, ErrDiverged, func(s script) { s.Settled("p", Ends{"1", 5, 5}, Ends{"2", 4, 4}) }},
+		"hole in the middle": {Keep, ErrLost, func(s script) {
+			a, _, c := s.write(0, "k", "a", nil), s.write(1, "k", "b", nil), s.write(2, "k", "c", nil)
+			s.Saw("p", Read{Upto: 3, Records: []Record{a, c}})
+		}},
+		"from an earlier life": {Keep, ErrInvented, func(s script) {
+			s.Add("again", Keep)
+			s.Saw("again", Read{Upto: 1, Records: []Record{s.write(0, "k", "a", nil)}})
+		}},
+
+		"handed over": {Keep, nil, func(s script) {
+			s.Assigned("g", Owner{"a", 1})
+			early := s.CommittingAs("g", Owner{"a", 1})
+			s.Assigned("g", Owner{"b", 2})
+			s.CommittedAs(early)
+			s.CommittedAs(s.CommittingAs("g", Owner{"b", 2}))
+		}},
+		"shared": {Keep, ErrTwoOwners, func(s script) { s.Assigned("g", Owner{"a", 1}); s.Assigned("g", Owner{"b", 1}) }},
+		"former owner commits": {Keep, ErrTwoOwners, func(s script) {
+			s.Assigned("g", Owner{"b", 2})
+			s.Assigned("g", Owner{"a", 1})
+			s.CommittedAs(s.CommittingAs("g", Owner{"a", 1}))
+		}},
+
 		"offset kept":      {Keep, nil, func(s script) { s.commit(1, nil); s.commit(2, s.txn(false, false)); s.FetchedOffset("g", 1) }},
 		"offset went back": {Keep, ErrOffsetLost, func(s script) { s.commit(1, nil); s.commit(2, s.txn(true, true)); s.FetchedOffset("g", 1) }},
 		"offset aborted":   {Keep, ErrOffsetLost, func(s script) { s.commit(1, s.txn(false, false)); s.FetchedOffset("g", 1) }},
