@@ -14,6 +14,7 @@ import (
 
 // commitReply is the answer to an OffsetCommit whose record is on its way to disk.
 type commitReply struct {
+	timing
 	correlationID int32
 	asked         kmsg.OffsetCommitRequest
 	request       group.CommitRequest
@@ -24,7 +25,7 @@ type commitReply struct {
 // Produce requests do. v5 drops the retention time, v6 adds leader epochs, v7 instance IDs, v9
 // member epochs and v10 topic IDs.
 func (n *Node) offsetCommit(c *conn, body []byte) error {
-	reply := &commitReply{correlationID: c.header.CorrelationID}
+	reply := &commitReply{timing: c.timing(), correlationID: c.header.CorrelationID}
 	req := &reply.asked
 	if err := c.decode(req, body); err != nil {
 		return err

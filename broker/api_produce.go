@@ -23,6 +23,7 @@ const (
 
 // produceReply is the answer to a Produce request whose batches are on their way to disk.
 type produceReply struct {
+	timing
 	conn          *conn
 	correlationID int32
 	response      kmsg.ProduceResponse
@@ -85,7 +86,7 @@ func (r *produceReply) begin(c *conn, req *kmsg.ProduceRequest) {
 	for i := range req.Topics {
 		count += len(req.Topics[i].Partitions)
 	}
-	r.conn, r.correlationID = c, c.header.CorrelationID
+	r.conn, r.correlationID, r.timing = c, c.header.CorrelationID, c.timing()
 	r.response = kmsg.ProduceResponse{Version: req.Version, Topics: r.response.Topics[:0]}
 	r.writes, r.results = slices.Grow(r.writes[:0], count), slices.Grow(r.results[:0], count)
 	r.unfinished.Store(1)
@@ -210,6 +211,7 @@ func (r *produceReply) describeFailures() {
 		for i := range topic.Partitions {
 			if result, err := &topic.Partitions[i], writes[i].err; err != nil {
 				describeFailure(result, err)
+				r.meter.countProduceError(result.ErrorCode)
 				if r.response.Version >= firstProduceWithHints {
 					result.CurrentLeader.LeaderID, result.CurrentLeader.LeaderEpoch = hints.leader(ref, result.Partition, result.ErrorCode)
 				}
@@ -239,8 +241,10 @@ func describeFailure(result *kmsg.ProduceResponseTopicPartition, err error) {
 // dismiss ends an acks=0 request. Closing the connection is the only way to tell its client of a failure.
 func (r *produceReply) dismiss() error {
 	defer r.recycle()
+	r.observe()
 	for i := range r.writes {
 		if err := r.writes[i].err; err != nil {
+			r.meter.countProduceError(protocol.CodeOf(err))
 			return fmt.Errorf("a write with acks=0 failed: %w", err)
 		}
 	}

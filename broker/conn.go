@@ -29,6 +29,7 @@ type conn struct {
 	// now is when the bytes of the current request were read.
 	now          time.Time
 	idleDeadline time.Time
+	arrived      time.Time // now, before the request began to wait
 
 	// Reused from one request to the next.
 	produceRequest kmsg.ProduceRequest
@@ -100,7 +101,7 @@ func (c *conn) serveNext() error {
 	if err != nil {
 		return err
 	}
-	c.header = header
+	c.header, c.arrived = header, c.now
 	api := c.node.apis.find(header.Key)
 	switch {
 	case api == nil:
@@ -147,6 +148,7 @@ func (c *conn) send() error {
 	if err == nil {
 		err = c.replies.out.Write(c.socket)
 	}
+	c.observeCurrent()
 	return sendFailure(err)
 }
 

@@ -42,6 +42,8 @@ type Node struct {
 	ready     readyConns
 	peers     peerPool
 	dirMoves  dirMoves
+
+	monitoring monitoring
 	// largeFrames is the memory that requests too large for a connection's own buffer share.
 	largeFrames *semaphore.Weighted
 
@@ -78,10 +80,14 @@ func Start(ctx context.Context, cfg *config.Broker, logger *zap.Logger) (*Node, 
 	if err := n.start(ctx); err != nil {
 		return nil, errors.Join(err, n.stop())
 	}
+	n.reportRunning()
 	return n, nil
 }
 
 func (n *Node) start(ctx context.Context) (err error) {
+	if err := n.serveMetrics(ctx); err != nil {
+		return err
+	}
 	options := cluster.Options{Config: n.static, Logger: n.log}
 	if n.static.IsBroker {
 		if err := n.openStore(); err != nil {
@@ -143,6 +149,7 @@ func (n *Node) config() *config.Broker { return n.replicas.Config() }
 func (n *Node) Fatal() <-chan error { return n.fatal }
 
 func (n *Node) die(cause error) {
+	n.monitoring.failed.Store(true)
 	select {
 	case n.fatal <- cause:
 	default:
@@ -164,6 +171,7 @@ func (n *Node) checkDirectories() {
 
 // Close hands the node's leaderships to others, for as long as ctx allows, and stops it.
 func (n *Node) Close(ctx context.Context) error {
+	n.monitoring.stage.Store(stopping)
 	if err := n.cluster.Drain(ctx); err != nil {
 		n.log.Warn("stopping without handing over leaderships", zap.Error(err))
 	}
@@ -171,6 +179,7 @@ func (n *Node) Close(ctx context.Context) error {
 }
 
 func (n *Node) stop() error {
+	n.monitoring.registry.Close()
 	var errs []error
 	for _, l := range n.listeners {
 		errs = append(errs, l.Close())
@@ -186,5 +195,5 @@ func (n *Node) stop() error {
 	if n.store != nil {
 		errs = append(errs, n.store.Close())
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, n.monitoring.server.Close())...)
 }

@@ -23,6 +23,8 @@ type queuedReply interface {
 	key() kmsg.Key
 	finished() bool
 	weight() int
+	// observe counts the reply in the metrics, just before it is encoded.
+	observe()
 	encode(out *protocol.Output)
 }
 
@@ -86,6 +88,7 @@ func (q *replyQueue) flush() {
 			break
 		}
 		q.partitions -= reply.weight()
+		reply.observe()
 		reply.encode(&q.out)
 		count++
 	}

@@ -75,6 +75,9 @@ func (p *Partition) append(batch protocol.Batch, options *AppendOptions) (storag
 			"%s has in-sync replicas %v, fewer than min.insync.replicas=%d", p.name, p.state.ISR, p.minISR())
 	}
 	appended, err := p.log.Append(batch, p.state.LeaderEpoch, options.Origin, options.Guard)
+	if err == nil && !appended.Duplicate {
+		p.meter.appended(batch)
+	}
 	if err == nil && options.Waiter != nil {
 		until := leaderSynced
 		if options.AllReplicas {

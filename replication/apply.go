@@ -55,7 +55,7 @@ func (m *Manager) Apply(image *metadata.Image, brokerEpoch int64) {
 
 func (m *Manager) applyTopic(meta *metadata.Topic, v *view, reconfigured, everything bool, fx *effects) {
 	before := m.topicByID(meta.ID)
-	topic := &Topic{Topic: meta, replicas: make([]*Partition, len(meta.Partitions))}
+	topic := &Topic{Topic: meta, replicas: make([]*Partition, len(meta.Partitions)), meter: m.meterFor(before)}
 	if before != nil && !reconfigured && maps.Equal(before.Configs, meta.Configs) {
 		topic.configs = before.configs
 	} else {
@@ -83,10 +83,10 @@ func (m *Manager) applyTopic(meta *metadata.Topic, v *view, reconfigured, everyt
 			topic.configs[factor] = v.config.Topic(meta.Configs, factor)
 		}
 		if p == nil {
-			p = m.openReplica(meta, index, state, topic.configs[factor], v)
+			p = m.openReplica(topic, index, state, topic.configs[factor], v)
 		}
 		if p != nil && p.log.Damaged() && m.repair(p, state, v, fx) {
-			p = m.openReplica(meta, index, state, topic.configs[factor], v)
+			p = m.openReplica(topic, index, state, topic.configs[factor], v)
 		}
 		if p != nil {
 			p.apply(state, topic.configs[factor], v, fx)
@@ -101,7 +101,7 @@ func (m *Manager) applyTopic(meta *metadata.Topic, v *view, reconfigured, everyt
 
 // openReplica returns nil while the replica has no log and no role. Creating an empty log any
 // sooner would make a lost replica look present when the controller asks.
-func (m *Manager) openReplica(meta *metadata.Topic, index int32, state *metadata.Partition, cfg *config.Topic, v *view) *Partition {
+func (m *Manager) openReplica(meta *Topic, index int32, state *metadata.Partition, cfg *config.Topic, v *view) *Partition {
 	id := protocol.PartitionID{Topic: meta.ID, Index: index}
 	log := m.unclaimed[id]
 	delete(m.unclaimed, id)
@@ -116,7 +116,7 @@ func (m *Manager) openReplica(meta *metadata.Topic, index int32, state *metadata
 			return nil
 		}
 	}
-	p := &Partition{manager: m, log: log, id: id, name: log.Name(), observer: m.observers[meta.Name]}
+	p := &Partition{manager: m, log: log, id: id, name: log.Name(), observer: m.observers[meta.Name], meter: meta.meter}
 	p.config.Store(cfg)
 	log.SetConfig(cfg)
 	log.SetOwner(p)

@@ -15,6 +15,7 @@ type Topic struct {
 	*metadata.Topic
 	replicas []*Partition          // by index; nil where this node holds none
 	configs  map[int]*config.Topic // by replication factor
+	meter    *meter
 }
 
 // Locate returns this node's replica of a partition, or Kafka's error. t is what ref matched, and
@@ -45,9 +46,10 @@ type TopicRef struct {
 }
 
 type catalog struct {
-	mu     sync.RWMutex
-	byName map[string]*Topic
-	byID   map[protocol.TopicID]*Topic
+	mu      sync.RWMutex
+	byName  map[string]*Topic
+	byID    map[protocol.TopicID]*Topic
+	retired Traffic // of removed topics
 }
 
 // Topic returns the topic, or nil if this node has not heard of it.
@@ -82,6 +84,7 @@ func (c *catalog) put(t *Topic) {
 func (c *catalog) remove(t *Topic) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.retired.add(t.meter.read())
 	delete(c.byName, t.Name)
 	delete(c.byID, t.ID)
 }

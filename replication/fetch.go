@@ -200,6 +200,9 @@ func (f *Fetch) respond() {
 			continue
 		}
 		e := a.entry
+		if a.bytes > 0 {
+			e.partition.CountSent(a.bytes, f.session.follower)
+		}
 		// A follower that has diverged cannot use the offsets, and needs them again.
 		e.reported, e.highWatermark, e.start = a.ErrorCode == 0 && a.DivergingEpoch.EndOffset < 0, a.HighWatermark, a.LogStartOffset
 		if e.topic != topic {

@@ -79,6 +79,7 @@ func (f *following) accept(reply *kmsg.FetchResponseTopicPartition, now time.Tim
 		if err := p.log.AppendReplicated(reply.RecordBatches); err != nil {
 			return time.Time{}, err
 		}
+		p.meter.replicated(len(reply.RecordBatches))
 	}
 	offsets := p.log.Offsets()
 	f.leaderHighWatermark = reply.HighWatermark

@@ -20,6 +20,7 @@ type Partition struct {
 	id       protocol.PartitionID
 	name     protocol.TopicPartition
 	observer Observer
+	meter    *meter
 	config   atomic.Pointer[config.Topic]
 	// truncations rises before each cut of the log, so a read made without mu can tell it raced with one.
 	truncations atomic.Uint32

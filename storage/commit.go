@@ -1,6 +1,10 @@
 package storage
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/weirmq/weir/metrics"
+)
 
 // committer is the state of a directory's group commit.
 type committer struct {
@@ -12,6 +16,7 @@ type committer struct {
 	moved   []*Log
 	busy    stopwatch
 	speed   diskSpeed
+	latency metrics.Histogram
 }
 
 // commit makes the waiting group durable, if it is at least as urgent as u, and tells those who wait.
@@ -22,9 +27,11 @@ func (d *dir) commit(u urgency) {
 	var moved []*Log
 	var err error
 	if ok {
-		c.busy.start(d.store.now())
+		began := d.store.now()
+		c.busy.start(began)
 		err = d.check(d.persist(g))
 		c.busy.stop()
+		c.latency.Observe(d.store.now().Sub(began))
 		moved, c.moved = c.moved[:0], nil // lent out, since the callback runs unlocked
 		for _, p := range g.logs {
 			if err == nil && p.log.advanceSynced(p) {

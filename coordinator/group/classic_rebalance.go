@@ -13,7 +13,7 @@ const retryDelay = time.Second
 // rebalance starts the join phase unless it is under way, and ends it if nobody is missing.
 func (c *classicGroup) rebalance(reason string) {
 	if c.state != preparingRebalance {
-		c.shard.host.Logger().Debug("rebalancing", zap.String("group", c.id), zap.Int32("generation", c.generation), zap.String("reason", reason))
+		c.shard.logRebalance(c.id, c.generation, reason)
 		for _, m := range sortedValues(c.members) {
 			m.answerSync(nil, kerr.RebalanceInProgress)
 			c.setOwesSync(m, false)
@@ -133,7 +133,7 @@ func (c *classicGroup) sessionEnded(m *classicMember) {
 
 func (c *classicGroup) evict(m *classicMember, reason string) {
 	c.dismiss(m, reason)
-	c.rebalance("a member was removed")
+	c.rebalance("a member was removed: " + reason)
 }
 
 func (c *classicGroup) dismiss(m *classicMember, reason string) {

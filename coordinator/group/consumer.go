@@ -232,7 +232,7 @@ func (c *consumerGroup) keepAlive(m *consumerMember) {
 }
 
 func (c *consumerGroup) timedOut(m *consumerMember, timer *coordinator.Timer, reason string) {
-	if c.remove(m) != nil {
+	if c.remove("a member was removed: "+reason, m) != nil {
 		timer.Reset(retryDelay)
 		return
 	}
@@ -240,7 +240,7 @@ func (c *consumerGroup) timedOut(m *consumerMember, timer *coordinator.Timer, re
 }
 
 // remove takes members out of the group, which may turn it into a classic one.
-func (c *consumerGroup) remove(leavers ...*consumerMember) error {
+func (c *consumerGroup) remove(reason string, leavers ...*consumerMember) error {
 	if len(leavers) == 0 {
 		return nil
 	}
@@ -258,7 +258,7 @@ func (c *consumerGroup) remove(leavers ...*consumerMember) error {
 	if len(leavers) == len(c.members) {
 		c.addTargetEpoch(batch, c.epoch+1) // an empty group has nothing to assign
 	}
-	return batch.Append()
+	return c.appendRebalance(batch, reason)
 }
 
 // enroll stores a member's profile under id and returns the member. previous is nil for a newcomer. A static
@@ -280,13 +280,19 @@ func (c *consumerGroup) enroll(previous *consumerMember, id string, p *profile) 
 		c.addTarget(batch, id, previous.target)
 		c.addHolding(batch, id, &holding{assigned: previous.assigned})
 	}
-	if previous == nil || !previous.sameSubscription(p) {
+	reason := ""
+	if previous == nil {
+		reason = "a member joined"
+	} else if !previous.sameSubscription(p) {
+		reason = "a member changed its subscription"
+	}
+	if reason != "" {
 		c.addEpoch(batch, max(c.epoch, 1)+1, c.topicsHash)
 	}
 	if c.targetEpoch == 0 {
 		c.addTargetEpoch(batch, 1) // the empty assignment, which keeps every member's epoch above joinEpoch
 	}
-	if err := batch.Append(); err != nil {
+	if err := c.appendRebalance(batch, reason); err != nil {
 		return nil, err
 	}
 	return c.shard.groups[c.id].consumer.members[id], nil

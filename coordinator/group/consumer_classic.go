@@ -179,5 +179,5 @@ func (c *consumerGroup) leave(members []kmsg.LeaveGroupResponseMember) error {
 			leavers[m.id] = m
 		}
 	}
-	return c.remove(sortedValues(leavers)...)
+	return c.remove("a member left", sortedValues(leavers)...)
 }

@@ -234,7 +234,7 @@ func (s *Shard) leaveConsumer(req *kmsg.ConsumerGroupHeartbeatRequest, resp *kms
 	}
 	resp.MemberID, resp.MemberEpoch = new(m.id), req.MemberEpoch
 	if req.MemberEpoch == leaveEpoch {
-		return c.remove(m)
+		return c.remove("a member left", m)
 	}
 	return c.storeHolding(m, &holding{epoch: staticLeaveEpoch, previousEpoch: m.previousEpoch, assigned: m.assigned})
 }

@@ -82,7 +82,11 @@ func (c *consumerGroup) noticeTopics() error {
 	if hash := int64(digest.Sum64()); hash != c.topicsHash {
 		batch := c.shard.host.Begin()
 		c.addEpoch(batch, max(c.epoch, c.targetEpoch+1), hash) // an epoch that has no target yet will do
-		if err := batch.Append(); err != nil {
+		reason := "its topics were created, deleted or given partitions"
+		if c.epoch > c.targetEpoch {
+			reason = "" // The rebalance under way covers them.
+		}
+		if err := c.appendRebalance(batch, reason); err != nil {
 			return err
 		}
 	}

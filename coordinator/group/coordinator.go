@@ -39,6 +39,8 @@ type Coordinator struct {
 	options Options
 	view    atomic.Pointer[view]
 	memory  atomic.Int64 // estimated bytes held by all serving shards
+
+	rebalances atomic.Int64
 }
 
 // view is the cluster's metadata and a number that rises whenever a topic is created, deleted or given partitions.

@@ -1,0 +1,111 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"runtime/debug"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/weirmq/weir/config"
+	"github.com/weirmq/weir/metrics"
+	"github.com/weirmq/weir/web"
+)
+
+// stage is how far a node is in its life.
+type stage = int32
+
+const (
+	starting stage = iota
+	running
+	stopping
+)
+
+// monitoring is the node's metrics and probes. With metrics.address=none its pointers are nil.
+type monitoring struct {
+	stage    atomic.Int32
+	failed   atomic.Bool
+	registry *metrics.Registry
+	requests *requestMeter
+	server   *web.Server
+}
+
+// serveMetrics comes first, so that probes can tell a node that recovers or waits for its peers from a dead one.
+func (n *Node) serveMetrics(ctx context.Context) (err error) {
+	settings, m := n.static.Web(), &n.monitoring
+	if settings.MetricsAddress == config.NoAddress {
+		return nil
+	}
+	m.registry, m.requests = metrics.NewRegistry(settings.MetricsMaxNames), new(requestMeter)
+	m.registry.Add("node", n.collectNode)
+	m.server, err = n.serveHTTP(ctx, web.Options{Name: "metrics", Address: settings.MetricsAddress, Handler: metrics.Endpoints{
+		Registry: m.registry, Live: n.checkLive, Ready: n.checkReady, Logger: n.log,
+		Secured: n.secured(), Token: settings.MetricsToken, Profiles: settings.Profiles,
+	}.Handler()})
+	return err
+}
+
+// serveHTTP never lets a default take a port that the node's own listeners name.
+func (n *Node) serveHTTP(ctx context.Context, options web.Options) (*web.Server, error) {
+	options.Default, options.Logger = !n.static.IsSet(options.Name+".address"), n.log
+	if options.Default && n.static.UsesPortOf(options.Address) {
+		options.Address = "127.0.0.1:0"
+	}
+	return web.Start(ctx, options)
+}
+
+// secured reports whether some clients must prove who they are.
+func (n *Node) secured() bool { return n.static.IsSet("authorizer.class.name") }
+
+// reportRunning adds the collectors, now that all they read exists.
+func (n *Node) reportRunning() {
+	r := n.monitoring.registry
+	r.Add("etcd", n.cluster.CollectEtcd)
+	r.Add("controller", n.cluster.CollectController)
+	r.Add("cluster", new(partitionCensus).collector(n))
+	if n.static.IsBroker {
+		r.Add("requests", n.collectRequests)
+		r.Add("replicas", n.collectReplicas)
+		r.Add("disks", n.collectDisks)
+		r.Add("compaction", n.collectCompaction)
+		r.Add("coordinators", n.collectCoordinators)
+		r.Add("lag", n.collectLag)
+	}
+	n.monitoring.stage.Store(running)
+}
+
+func (n *Node) checkLive() error {
+	if n.monitoring.failed.Load() {
+		return errors.New("the node has failed; see its log")
+	}
+	return nil
+}
+
+// checkReady looks only at this node. An outage of etcd, which leaders serve through, must not take
+// every node out of a load balancer.
+func (n *Node) checkReady() error {
+	switch n.monitoring.stage.Load() {
+	case starting:
+		return errors.New("the node is recovering its logs or waiting for its cluster")
+	case stopping:
+		return errors.New("the node is stopping")
+	}
+	switch {
+	case !n.static.IsBroker:
+	case n.replicas.Stalled():
+		return errors.New("a disk has hung")
+	case !n.cluster.Image().Brokers[n.id].Active():
+		return errors.New("the controller has fenced this broker")
+	}
+	return n.checkLive()
+}
+
+func (n *Node) collectNode(_ context.Context, s *metrics.Scrape) {
+	version := "devel"
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+		version = build.Main.Version
+	}
+	s.Gauge("weir_node_info", "Always 1. The labels describe the node.", 1, "node", strconv.Itoa(int(n.id)), "version", version,
+		"broker", strconv.FormatBool(n.static.IsBroker), "controller", strconv.FormatBool(n.static.IsController))
+	s.Flag("weir_node_ready", "Whether /readyz succeeds.", n.checkReady() == nil)
+}

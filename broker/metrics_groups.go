@@ -1,0 +1,129 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.uber.org/zap"
+
+	"github.com/weirmq/weir/cluster/metadata"
+	"github.com/weirmq/weir/coordinator/group"
+	"github.com/weirmq/weir/metrics"
+	"github.com/weirmq/weir/replication"
+)
+
+func (n *Node) collectCoordinators(_ context.Context, s *metrics.Scrape) {
+	groups, txns := n.groups.Stats(), n.txns.Stats()
+	for _, state := range group.States {
+		s.Gauge("weir_groups", "Groups coordinated here, by state.", float64(groups.ByState[state]), "state", state)
+	}
+	s.Gauge("weir_group_members", "Members of those groups.", float64(groups.Members))
+	s.Counter("weir_group_rebalances_total", "Rebalances begun. The log gives each one's reason.", float64(groups.Rebalances))
+	s.Gauge("weir_group_coordinator_memory_bytes", "What groups count against group.coordinator.max.bytes.", float64(groups.MemoryBytes))
+	s.Gauge("weir_transactional_ids", "Transactional IDs coordinated here.", float64(txns.IDs))
+	s.Gauge("weir_open_transactions", "Transactions coordinated here that have not finished.", float64(txns.Open))
+	s.Gauge("weir_oldest_open_transaction_seconds", "Age of the oldest of them, or 0.", txns.OldestOpen.Seconds())
+	for name, count := range map[string]int{"group": groups.UnavailableShards, "transaction": txns.UnavailableShards} {
+		s.Gauge("weir_coordinator_unavailable_partitions", "Partitions of an internal topic that are led here but still load, or failed to.",
+			float64(count), "coordinator", name)
+	}
+}
+
+// groupLag is how far a group is behind in one topic.
+type groupLag struct {
+	group, topic string
+	records      int64
+}
+
+func (n *Node) collectLag(ctx context.Context, s *metrics.Scrape) {
+	ends := n.endsOfConsumedTopics(ctx)
+	var lags []groupLag
+	var total, worst, unknown int64
+	n.groups.EachCommitted(func(c group.Committed) {
+		lag, known := groupLag{group: c.Group, topic: c.Topic}, ends[c.Topic]
+		complete := true
+		for partition, offset := range c.Offsets {
+			if int(partition) < len(known) && known[partition] >= 0 {
+				lag.records += max(known[partition]-offset, 0)
+			} else {
+				unknown, complete = unknown+1, false
+			}
+		}
+		if total += lag.records; c.Active {
+			worst = max(worst, lag.records)
+		}
+		if complete || lag.records > 0 { // Otherwise its series would claim that it has caught up.
+			lags = append(lags, lag)
+		}
+	})
+	s.Gauge("weir_lag_records", "Records past the committed offsets of all groups coordinated here.", float64(total))
+	s.Gauge("weir_lag_max_records", "The largest lag in one topic among those groups that have members.", float64(worst))
+	s.Gauge("weir_lag_unknown_offsets", "Committed offsets left out of the lag because their partition's leader did not answer.", float64(unknown))
+	slices.SortFunc(lags, func(a, b groupLag) int { return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.topic, b.topic)) })
+	for _, lag := range metrics.Top(s, "group", lags, func(l groupLag) int64 { return l.records }) {
+		s.Named().Gauge("weir_group_lag_records", "Records past a group's committed offsets in a topic.", float64(lag.records), "group", lag.group, "topic", lag.topic)
+	}
+}
+
+// partitionsPerQuery keeps a request for high watermarks inside the limits on a request.
+const partitionsPerQuery = 20_000
+
+// endsOfConsumedTopics asks the leaders for the high watermarks of every topic that a group here has
+// committed in. A partition whose leader does not answer has -1.
+func (n *Node) endsOfConsumedTopics(ctx context.Context) map[string][]int64 {
+	ends := map[string][]int64{}
+	n.groups.EachCommitted(func(c group.Committed) { ends[c.Topic] = nil })
+	type wanted struct {
+		topic string
+		index int32
+	}
+	image, byLeader := n.cluster.Image(), map[int32][]wanted{}
+	for name := range ends {
+		if topic := image.Topic(name); topic != nil {
+			ends[name] = slices.Repeat([]int64{-1}, len(topic.Partitions))
+			for i, p := range topic.Partitions {
+				byLeader[p.Leader] = append(byLeader[p.Leader], wanted{name, int32(i)})
+			}
+		}
+	}
+	delete(byLeader, metadata.None)
+	var asking sync.WaitGroup
+	for leader, all := range byLeader {
+		asking.Go(func() {
+			for some := range slices.Chunk(all, partitionsPerQuery) {
+				req := &kmsg.ListOffsetsRequest{Version: 7, ReplicaID: -1}
+				for i, w := range some {
+					if i == 0 || w.topic != some[i-1].topic {
+						req.Topics = append(req.Topics, kmsg.ListOffsetsRequestTopic{Topic: w.topic})
+					}
+					topic := &req.Topics[len(req.Topics)-1]
+					topic.Partitions = append(topic.Partitions,
+						kmsg.ListOffsetsRequestTopicPartition{Partition: w.index, CurrentLeaderEpoch: -1, Timestamp: replication.Latest})
+				}
+				n.fillEnds(ctx, leader, req, ends)
+			}
+		})
+	}
+	asking.Wait()
+	return ends
+}
+
+// fillEnds writes only the elements of partitions that it asks about, so leaders can be asked side by side.
+func (n *Node) fillEnds(ctx context.Context, leader int32, req *kmsg.ListOffsetsRequest, ends map[string][]int64) {
+	resp, err := n.send(ctx, leader, req)
+	if err != nil {
+		n.log.Debug("consumer lag lacks a broker's partitions", zap.Int32("broker", leader), zap.Error(err))
+		return
+	}
+	for _, topic := range resp.(*kmsg.ListOffsetsResponse).Topics {
+		known := ends[topic.Topic]
+		for _, p := range topic.Partitions {
+			if p.ErrorCode == 0 && p.Partition >= 0 && int(p.Partition) < len(known) {
+				known[p.Partition] = p.Offset
+			}
+		}
+	}
+}

@@ -1,0 +1,27 @@
+package broker
+
+import (
+	"context"
+
+	"github.com/weirmq/weir/metrics"
+)
+
+func (n *Node) collectDisks(_ context.Context, s *metrics.Scrape) {
+	for _, dir := range n.store.DirStats() {
+		s.Flag("weir_log_dir_online", "Whether the log directory works.", dir.Online, "dir", dir.Path)
+		s.Gauge("weir_log_dir_replicas", "Replicas in the log directory.", float64(dir.Logs), "dir", dir.Path)
+		s.Gauge("weir_log_dir_stalled_seconds", "Age of the oldest unfinished write or sync.", dir.StalledFor.Seconds(), "dir", dir.Path)
+		s.Histogram("weir_log_sync_duration_seconds", "Time to write and sync one group of appends.", dir.Commits, "dir", dir.Path)
+		if dir.Online {
+			s.Gauge("weir_log_dir_capacity_bytes", "Size of the log directory's file system.", float64(dir.TotalBytes), "dir", dir.Path)
+			s.Gauge("weir_log_dir_free_bytes", "Space left on that file system.", float64(dir.UsableBytes), "dir", dir.Path)
+		}
+	}
+}
+
+func (n *Node) collectCompaction(_ context.Context, s *metrics.Scrape) {
+	backlog := n.cleaner.Backlog()
+	s.Gauge("weir_compaction_backlog_partitions", "Replicas whose compaction is due and not done.", float64(backlog.Logs))
+	s.Gauge("weir_compaction_backlog_bytes", "Bytes in those replicas that have never been compacted.", float64(backlog.DirtyBytes))
+	s.Gauge("weir_compaction_max_dirty_ratio", "The largest share of a replica that could be compacted and is not.", backlog.MaxDirtyRatio)
+}

@@ -1,0 +1,130 @@
+package replication
+
+import (
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/weirmq/weir/config"
+	"github.com/weirmq/weir/protocol"
+)
+
+// Traffic is what has passed through this node's replicas since it started.
+type Traffic struct {
+	MessagesIn, BytesIn, BytesOut           int64
+	ReplicationBytesIn, ReplicationBytesOut int64
+}
+
+func (t *Traffic) add(more Traffic) {
+	t.MessagesIn += more.MessagesIn
+	t.BytesIn += more.BytesIn
+	t.BytesOut += more.BytesOut
+	t.ReplicationBytesIn += more.ReplicationBytesIn
+	t.ReplicationBytesOut += more.ReplicationBytesOut
+}
+
+// meter counts one topic's traffic. Its replicas share it, so an idle one adds nothing. A nil meter counts nothing.
+type meter struct {
+	messagesIn, bytesIn, bytesOut           atomic.Int64
+	replicationBytesIn, replicationBytesOut atomic.Int64
+}
+
+// meterFor keeps a topic's meter from one image to the next.
+func (m *Manager) meterFor(before *Topic) *meter {
+	switch {
+	case before != nil:
+		return before.meter
+	case m.options.Config.Web().MetricsAddress != config.NoAddress:
+		return new(meter)
+	}
+	return nil
+}
+
+func (m *meter) appended(batch protocol.Batch) {
+	if m != nil {
+		if !batch.IsControl() {
+			m.messagesIn.Add(int64(batch.RecordCount()))
+		}
+		m.bytesIn.Add(int64(len(batch)))
+	}
+}
+
+func (m *meter) replicated(bytes int) {
+	if m != nil {
+		m.replicationBytesIn.Add(int64(bytes))
+	}
+}
+
+// CountSent notes record bytes that leave for a follower or a consumer.
+func (p *Partition) CountSent(bytes int, toFollower bool) {
+	switch {
+	case p.meter == nil:
+	case toFollower:
+		p.meter.replicationBytesOut.Add(int64(bytes))
+	default:
+		p.meter.bytesOut.Add(int64(bytes))
+	}
+}
+
+func (m *meter) read() Traffic {
+	if m == nil {
+		return Traffic{}
+	}
+	return Traffic{m.messagesIn.Load(), m.bytesIn.Load(), m.bytesOut.Load(), m.replicationBytesIn.Load(), m.replicationBytesOut.Load()}
+}
+
+// TopicStats describes this node's replicas of a topic.
+type TopicStats struct {
+	Name string
+	Traffic
+	SizeBytes int64
+}
+
+// Stats describes this node's replicas.
+type Stats struct {
+	Traffic                     // of deleted topics too
+	Topics         []TopicStats // in no order
+	SizeBytes      int64
+	MaxFollowerLag int64 // records by which the slowest follower of a partition led here is behind
+	MaxUnstable    int64 // records that an open transaction hides from read_committed consumers
+}
+
+// Stats visits every replica.
+func (m *Manager) Stats() (stats Stats) {
+	m.topics.mu.RLock()
+	topics := slices.Collect(maps.Values(m.topics.byID))
+	traffic := make([]Traffic, len(topics))
+	stats.Traffic = m.topics.retired
+	for i, topic := range topics {
+		traffic[i] = topic.meter.read() // under the lock, or a total could fall when a topic is retired
+	}
+	m.topics.mu.RUnlock()
+	for i, topic := range topics {
+		own, hosted := TopicStats{Name: topic.Name, Traffic: traffic[i]}, false
+		for _, p := range topic.replicas {
+			if p != nil {
+				own.SizeBytes, hosted = own.SizeBytes+p.log.Size(), true
+				p.measureLag(&stats)
+			}
+		}
+		if stats.add(own.Traffic); hosted {
+			stats.SizeBytes, stats.Topics = stats.SizeBytes+own.SizeBytes, append(stats.Topics, own)
+		}
+	}
+	return stats
+}
+
+func (p *Partition) measureLag(stats *Stats) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.leading == nil {
+		return
+	}
+	offsets := p.log.Offsets()
+	stats.MaxUnstable = max(stats.MaxUnstable, offsets.HighWatermark-offsets.LastStable)
+	for _, f := range p.leading.followers {
+		if f.synced >= 0 {
+			stats.MaxFollowerLag = max(stats.MaxFollowerLag, offsets.End-f.synced)
+		}
+	}
+}
