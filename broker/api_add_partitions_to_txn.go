@@ -7,6 +7,7 @@ import (
 	"github.com/weirmq/weir/coordinator/txn"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/replication"
+	"github.com/weirmq/weir/security/acl"
 )
 
 const firstAddPartitionsBetweenBrokers = 4
@@ -19,6 +20,13 @@ type enrolment struct {
 	verifyOnly, v2  bool
 }
 
+func admitEnrolment(n *Node, c *call, req *kmsg.AddPartitionsToTxnRequest) error {
+	if req.Version >= firstAddPartitionsBetweenBrokers {
+		return n.authorize(c, acl.ClusterAction, acl.Cluster)
+	}
+	return n.authorize(c, acl.Write, acl.TransactionalID(req.TransactionalID))
+}
+
 // addPartitionsToTxn: v2 adds PRODUCER_FENCED. From v4 the sender is a partition's leader, which may
 // batch transactions and ask only for verification (KIP-890).
 func (n *Node) addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRequest) kmsg.Response {
@@ -26,7 +34,7 @@ func (n *Node) addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRequest) 
 	finder := n.findTopics(c.ctx)
 	if req.Version >= firstAddPartitionsBetweenBrokers {
 		for i := range req.Transactions {
-			resp.Transactions = append(resp.Transactions, n.addToTransaction(&finder, &req.Transactions[i], req.Version))
+			resp.Transactions = append(resp.Transactions, n.addToTransaction(c, &finder, &req.Transactions[i], req.Version))
 		}
 		return resp
 	}
@@ -34,7 +42,7 @@ func (n *Node) addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRequest) 
 	for _, topic := range req.Topics {
 		asked.Topics = append(asked.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic(topic))
 	}
-	for _, topic := range n.addToTransaction(&finder, &asked, req.Version).Topics {
+	for _, topic := range n.addToTransaction(c, &finder, &asked, req.Version).Topics {
 		answer := kmsg.AddPartitionsToTxnResponseTopic{Topic: topic.Topic}
 		for _, partition := range topic.Partitions {
 			answer.Partitions = append(answer.Partitions, kmsg.AddPartitionsToTxnResponseTopicPartition(partition))
@@ -44,7 +52,7 @@ func (n *Node) addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRequest) 
 	return resp
 }
 
-func (n *Node) addToTransaction(finder *topicFinder, asked *kmsg.AddPartitionsToTxnRequestTransaction, version int16) kmsg.AddPartitionsToTxnResponseTransaction {
+func (n *Node) addToTransaction(c *call, finder *topicFinder, asked *kmsg.AddPartitionsToTxnRequestTransaction, version int16) kmsg.AddPartitionsToTxnResponseTransaction {
 	e := enrolment{
 		transactionalID: asked.TransactionalID, producer: txn.Producer{ID: asked.ProducerID, Epoch: asked.ProducerEpoch},
 		verifyOnly: asked.VerifyOnly, v2: version >= firstAddPartitionsBetweenBrokers,
@@ -52,7 +60,15 @@ func (n *Node) addToTransaction(finder *topicFinder, asked *kmsg.AddPartitionsTo
 	for _, topic := range asked.Topics {
 		e.partitions = txn.AppendPartitions(e.partitions, topic.Topic, topic.Partitions)
 	}
-	results := refuseUnusable(finder, e.partitions)
+	results := refuseUnusable(finder, e.partitions, func(topic string) error {
+		switch {
+		case e.v2:
+			return nil // The leader that sends it has checked its client.
+		case n.acls != nil && protocol.IsInternalTopic(topic):
+			return kerr.TopicAuthorizationFailed // A group's offsets join by AddOffsetsToTxn, which checks the group.
+		}
+		return n.authorize(c, acl.Write, acl.Topic(topic))
+	})
 	if results == nil {
 		results = n.enrolHere(&e)
 	}
@@ -69,10 +85,11 @@ func (n *Node) addToTransaction(finder *topicFinder, asked *kmsg.AddPartitionsTo
 }
 
 // refuseUnusable returns nil if every partition can join a transaction, and otherwise an error for each.
-func refuseUnusable(finder *topicFinder, partitions []protocol.TopicPartition) (results []error) {
+func refuseUnusable(finder *topicFinder, partitions []protocol.TopicPartition, authorize func(topic string) error) (results []error) {
 	for i, partition := range partitions {
-		var err error
-		switch exists := finder.holding(replication.TopicRef{Name: partition.Topic}, partition.Index).Has(partition.Index); {
+		err := authorize(partition.Topic)
+		switch exists := err == nil && finder.holding(replication.TopicRef{Name: partition.Topic}, partition.Index).Has(partition.Index); {
+		case err != nil:
 		case !exists && finder.unsure:
 			err = kerr.CoordinatorNotAvailable
 		case !exists:

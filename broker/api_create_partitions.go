@@ -1,16 +1,19 @@
 package broker
 
 import (
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/security/acl"
 )
 
 // createPartitions: the versions differ only in encoding and throttling.
 func (n *Node) createPartitions(c *call, req *kmsg.CreatePartitionsRequest) kmsg.Response {
-	topics := make([]controller.NewPartitions, len(req.Topics))
-	for i, topic := range req.Topics {
+	allowed, denied := authorizeAll(n, c, acl.Alter, req.Topics, func(t kmsg.CreatePartitionsRequestTopic) acl.Resource { return acl.Topic(t.Topic) })
+	topics := make([]controller.NewPartitions, len(allowed))
+	for i, topic := range allowed {
 		topics[i] = controller.NewPartitions{Topic: topic.Topic, Count: topic.Count}
 		if topic.Assignment != nil {
 			topics[i].Assignments = make([][]int32, len(topic.Assignment))
@@ -25,13 +28,17 @@ func (n *Node) createPartitions(c *call, req *kmsg.CreatePartitionsRequest) kmsg
 
 	resp := req.ResponseKind().(*kmsg.CreatePartitionsResponse)
 	answered := map[string]bool{}
-	for i, topic := range topics {
-		if err := itemError(err, errs, i); !answered[topic.Topic] {
-			answered[topic.Topic] = true
-			resp.Topics = append(resp.Topics, kmsg.CreatePartitionsResponseTopic{
-				Topic: topic.Topic, ErrorCode: protocol.CodeOf(err), ErrorMessage: protocol.MessageOf(err),
-			})
+	answer := func(topic string, err error) {
+		if !answered[topic] {
+			answered[topic] = true
+			resp.Topics = append(resp.Topics, kmsg.CreatePartitionsResponseTopic{Topic: topic, ErrorCode: protocol.CodeOf(err), ErrorMessage: protocol.MessageOf(err)})
 		}
+	}
+	for _, topic := range denied {
+		answer(topic.Topic, kerr.TopicAuthorizationFailed)
+	}
+	for i, topic := range topics {
+		answer(topic.Topic, itemError(err, errs, i))
 	}
 	return resp
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/security/acl"
 )
 
 // createTopics: v4 allows -1 for the counts, v5 reports the counts and settings, v7 the ID.
@@ -23,6 +24,8 @@ func (n *Node) createTopics(c *call, req *kmsg.CreateTopicsRequest) kmsg.Respons
 	for topic, repeated := range distinct(req.Topics, func(t *kmsg.CreateTopicsRequestTopic) string { return t.Topic }) {
 		if repeated {
 			refuse(topic.Topic, protocol.Errorf(kerr.InvalidRequest, "the request names this topic more than once"))
+		} else if err := n.authorizeCreation(c, topic.Topic); err != nil {
+			refuse(topic.Topic, err)
 		} else if parsed, err := newTopic(topic); err != nil {
 			refuse(topic.Topic, err)
 		} else {
@@ -42,13 +45,20 @@ func (n *Node) createTopics(c *call, req *kmsg.CreateTopicsRequest) kmsg.Respons
 		case results[i].Err != nil:
 			refuse(topic.Name, results[i].Err)
 		default:
-			resp.Topics = append(resp.Topics, n.createdTopic(topic, results[i], req.Version))
+			resp.Topics = append(resp.Topics, n.createdTopic(c, topic, results[i], req.Version))
 			if !req.ValidateOnly {
 				n.logInert(config.ScopeTopic, topic.Name, topic.Configs)
 			}
 		}
 	}
 	return resp
+}
+
+func (n *Node) authorizeCreation(c *call, topic string) error {
+	if n.may(c, acl.Create, acl.Cluster) {
+		return nil
+	}
+	return n.authorize(c, acl.Create, acl.Topic(topic))
 }
 
 func newTopic(topic *kmsg.CreateTopicsRequestTopic) (controller.NewTopic, error) {
@@ -67,10 +77,15 @@ func newTopic(topic *kmsg.CreateTopicsRequestTopic) (controller.NewTopic, error)
 	return parsed, nil
 }
 
-func (n *Node) createdTopic(asked controller.NewTopic, created controller.CreatedTopic, version int16) kmsg.CreateTopicsResponseTopic {
+func (n *Node) createdTopic(c *call, asked controller.NewTopic, created controller.CreatedTopic, version int16) kmsg.CreateTopicsResponseTopic {
 	entry := kmsg.NewCreateTopicsResponseTopic()
 	entry.Topic, entry.TopicID, entry.NumPartitions, entry.ReplicationFactor = asked.Name, created.ID, created.Partitions, created.ReplicationFactor
 	if version < 5 {
+		return entry
+	}
+	if !n.may(c, acl.DescribeConfigs, acl.Topic(asked.Name)) {
+		entry.ConfigErrorCode, entry.NumPartitions, entry.ReplicationFactor = kerr.TopicAuthorizationFailed.Code, -1, -1
+		entry.Configs = []kmsg.CreateTopicsResponseTopicConfig{}
 		return entry
 	}
 	for _, setting := range n.config().DescribeTopic(created.Configs, int(created.ReplicationFactor), nil) {

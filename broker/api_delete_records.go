@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/protocol"
-	"github.com/weirmq/weir/replication"
+	"github.com/weirmq/weir/security/acl"
 )
 
 // outcome is a replication.Waiter that a handler can block on.
@@ -28,7 +28,7 @@ func (n *Node) deleteRecords(c *call, req *kmsg.DeleteRecordsRequest) kmsg.Respo
 		for i, asked := range topic.Partitions {
 			result, done := &results[i], newOutcome()
 			result.Partition, result.LowWatermark = asked.Partition, -1
-			p, err := finder.replica(replication.TopicRef{Name: topic.Topic}, asked.Partition)
+			p, err := finder.permittedReplica(c, acl.Delete, topic.Topic, asked.Partition)
 			if err == nil && protocol.IsInternalTopic(topic.Topic) {
 				err = kerr.InvalidTopicException
 			}

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -8,6 +10,7 @@ import (
 
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/security/acl"
 )
 
 // deleteTopics: v3 can say that deletion is disabled, v5 adds messages, v6 deletion by ID.
@@ -36,6 +39,7 @@ func (n *Node) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) kmsg.Respons
 		var topic *metadata.Topic
 		if err == nil {
 			topic, err = topicToDelete(image, target, repeated)
+			err = n.authorizeDeletion(c, &entry, topic, err)
 		}
 		if err == nil {
 			entry.Topic, entry.TopicID = &topic.Name, topic.ID
@@ -64,6 +68,34 @@ func (n *Node) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) kmsg.Respons
 		resp.Topics[position].ErrorCode, resp.Topics[position].ErrorMessage = protocol.CodeOf(err), protocol.MessageOf(err)
 	}
 	return resp
+}
+
+// authorizeDeletion returns the denial, or else lookup's error. Only a caller who may describe a
+// topic learns whether it exists, or which name an ID has.
+func (n *Node) authorizeDeletion(c *call, entry *kmsg.DeleteTopicsResponseTopic, topic *metadata.Topic, lookup error) error {
+	anyTopic := n.may(c, acl.Delete, acl.Cluster)
+	if topic == nil {
+		if !anyTopic && errors.Is(lookup, kerr.UnknownTopicOrPartition) {
+			return cmp.Or(n.authorize(c, acl.Describe, acl.Topic(*entry.Topic)), lookup)
+		}
+		return lookup
+	}
+	if resource := acl.Topic(topic.Name); !anyTopic {
+		err := n.authorize(c, acl.Delete, resource)
+		if err == nil && entry.Topic != nil {
+			err = n.authorize(c, acl.Describe, resource)
+		}
+		if err != nil {
+			if n.may(c, acl.Describe, resource) {
+				entry.Topic = &topic.Name
+			}
+			return err
+		}
+	}
+	if protocol.IsInternalTopic(topic.Name) {
+		return protocol.Errorf(kerr.InvalidRequest, "%s holds a coordinator's state and cannot be deleted", topic.Name)
+	}
+	return nil
 }
 
 func (n *Node) deletionDisabled(version int16) error {

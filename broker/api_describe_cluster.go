@@ -3,6 +3,8 @@ package broker
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirmq/weir/security/acl"
 )
 
 const (
@@ -25,7 +27,7 @@ func (n *Node) describeCluster(c *call, req *kmsg.DescribeClusterRequest) kmsg.R
 	image := n.cluster.Image()
 	resp.ClusterID, resp.ControllerID = image.ClusterID, n.adminBroker(image, c.listener())
 	if req.IncludeClusterAuthorizedOperations {
-		resp.ClusterAuthorizedOperations = clusterOperations
+		resp.ClusterAuthorizedOperations = n.clusterOperations(c)
 	}
 	for _, id := range image.BrokerIDs() {
 		broker := image.Brokers[id]
@@ -35,4 +37,12 @@ func (n *Node) describeCluster(c *call, req *kmsg.DescribeClusterRequest) kmsg.R
 		}
 	}
 	return resp
+}
+
+// clusterOperations shows nothing to a caller who may not describe the cluster.
+func (n *Node) clusterOperations(c *call) int32 {
+	if !n.may(c, acl.Describe, acl.Cluster) {
+		return 0
+	}
+	return n.authorizedOperations(c, acl.Cluster)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/security/acl"
 )
 
 // maxDescribedSettings bounds a reply, since a few bytes of request ask for hundreds of settings. It allows 27,000 topics.
@@ -25,7 +26,7 @@ func (n *Node) describeConfigs(c *call, req *kmsg.DescribeConfigsRequest) kmsg.R
 		var settings []config.Entry
 		var err error
 		if described < maxDescribedSettings {
-			settings, err = n.describeResource(resource{r.ResourceType, r.ResourceName}, r.ConfigNames, current)
+			settings, err = n.describeResource(c, resource{r.ResourceType, r.ResourceName}, r.ConfigNames, current)
 		} else {
 			err = protocol.Errorf(kerr.InvalidRequest, "the reply is full; describe fewer resources or settings at a time")
 		}
@@ -42,7 +43,10 @@ func (n *Node) describeConfigs(c *call, req *kmsg.DescribeConfigsRequest) kmsg.R
 	return resp
 }
 
-func (n *Node) describeResource(r resource, names []string, imageIsCurrent bool) ([]config.Entry, error) {
+func (n *Node) describeResource(c *call, r resource, names []string, imageIsCurrent bool) ([]config.Entry, error) {
+	if err := n.authorize(c, acl.DescribeConfigs, r.guardedBy()); err != nil {
+		return nil, err
+	}
 	if r.kind == kmsg.ConfigResourceTypeTopic {
 		return n.describeTopicSettings(r.name, names, imageIsCurrent)
 	}

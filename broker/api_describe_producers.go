@@ -8,6 +8,7 @@ import (
 	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/replication"
+	"github.com/weirmq/weir/security/acl"
 )
 
 // describeProducers answers from any replica, so that an operator can compare them (KIP-664).
@@ -20,7 +21,7 @@ func (n *Node) describeProducers(c *call, req *kmsg.DescribeProducersRequest) km
 		answer := kmsg.DescribeProducersResponseTopic{Topic: topic.Topic}
 		badName := controller.ValidateTopicName(topic.Topic)
 		for _, index := range topic.Partitions {
-			p, err := finder.replica(replication.TopicRef{Name: topic.Topic}, index)
+			p, err := finder.permittedReplica(c, acl.Read, topic.Topic, index)
 			err = cmp.Or(badName, err)
 			result := kmsg.DescribeProducersResponseTopicPartition{Partition: index, ErrorCode: protocol.CodeOf(err), ErrorMessage: protocol.MessageOf(err)}
 			if err == nil {

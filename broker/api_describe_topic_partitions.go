@@ -9,6 +9,7 @@ import (
 	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/security/acl"
 )
 
 // describeTopicPartitions pages through topics in order of name (KIP-966). No topics means all.
@@ -25,26 +26,27 @@ func (n *Node) describeTopicPartitions(c *call, req *kmsg.DescribeTopicPartition
 		from = *req.Cursor
 		if from.Partition < 0 || len(names) > 0 && !slices.Contains(names, from.Topic) {
 			for _, name := range names {
-				refused := kmsg.NewDescribeTopicPartitionsResponseTopic()
-				refused.Topic, refused.ErrorCode = &name, kerr.InvalidRequest.Code
-				resp.Topics = append(resp.Topics, refused)
+				resp.Topics = append(resp.Topics, undescribedTopic(name, kerr.InvalidRequest))
 			}
 			return resp
 		}
 	}
+	start, _ := slices.BinarySearch(names, from.Topic)
+	names, denied := authorizeAll(n, c, acl.Describe, names[start:], acl.Topic)
 	image, finder := n.cluster.Image(), n.findTopics(c.ctx)
 	if slices.ContainsFunc(names, func(name string) bool { return image.Topic(name) == nil }) && finder.catchUp() {
 		image = n.cluster.Image()
 	}
 	if len(req.Topics) == 0 {
 		for topic := range image.Topics() {
-			names = append(names, topic.Name)
+			if topic.Name >= from.Topic && n.may(c, acl.Describe, acl.Topic(topic.Name)) {
+				names = append(names, topic.Name)
+			}
 		}
 	}
 
 	room := max(min(int(req.ResponsePartitionLimit), n.static.MaxRequestPartitionSizeLimit), 1)
-	start, _ := slices.BinarySearch(names, from.Topic)
-	for _, name := range names[start:] {
+	for _, name := range names {
 		topic := image.Topic(name)
 		if topic == nil {
 			resp.Topics = append(resp.Topics, undescribedTopic(name, absentTopicError(name, finder.unsure)))
@@ -63,6 +65,12 @@ func (n *Node) describeTopicPartitions(c *call, req *kmsg.DescribeTopicPartition
 			break
 		}
 	}
+	for i := range resp.Topics {
+		resp.Topics[i].AuthorizedOperations = n.authorizedOperations(c, acl.Topic(*resp.Topics[i].Topic))
+	}
+	for _, name := range denied {
+		resp.Topics = append(resp.Topics, undescribedTopic(name, kerr.TopicAuthorizationFailed))
+	}
 	return resp
 }
 
@@ -77,12 +85,14 @@ func absentTopicError(name string, unsure bool) error {
 }
 
 func undescribedTopic(name string, err error) kmsg.DescribeTopicPartitionsResponseTopic {
-	return kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, ErrorCode: protocol.CodeOf(err), AuthorizedOperations: topicOperations}
+	topic := kmsg.NewDescribeTopicPartitionsResponseTopic()
+	topic.Topic, topic.ErrorCode = &name, protocol.CodeOf(err)
+	return topic
 }
 
 func describePartitions(image *metadata.Image, topic *metadata.Topic, first, end int, listener string) kmsg.DescribeTopicPartitionsResponseTopic {
 	described := kmsg.DescribeTopicPartitionsResponseTopic{
-		Topic: &topic.Name, TopicID: topic.ID, IsInternal: protocol.IsInternalTopic(topic.Name), AuthorizedOperations: topicOperations,
+		Topic: &topic.Name, TopicID: topic.ID, IsInternal: protocol.IsInternalTopic(topic.Name),
 	}
 	for i, state := range topic.Partitions[first:end] {
 		p := kmsg.DescribeTopicPartitionsResponseTopicPartition{

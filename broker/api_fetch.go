@@ -3,9 +3,11 @@ package broker
 import (
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/replication"
+	"github.com/weirmq/weir/security/acl"
 )
 
 const (
@@ -24,16 +26,26 @@ func (n *Node) fetch(c *conn, body []byte) error {
 	if err := c.replies.drain(); err != nil {
 		return err
 	}
+	follower := req.ReplicaID >= 0 || req.ReplicaState.ID >= 0
+	if follower && n.authorize(&c.call, acl.ClusterAction, acl.Cluster) != nil {
+		return c.respond(func() kmsg.Response { return refuseFollower(req) })
+	}
 	if idle := n.static.ConnectionsMaxIdle; idle > 0 {
 		// A client that has gone is noticed only when its wait ends.
 		req.MaxWaitMillis = int32(min(int64(req.MaxWaitMillis), idle.Milliseconds()))
 	}
 	fetch := n.replicas.BeginFetch(req, n.unsureOfTopics(c, req), c.now)
+	if !follower {
+		fetch.Restrict(n.topicsFor(&c.call, acl.Read))
+	}
 	for !fetch.Poll(c.now) {
 		if !c.awaitChange(fetch) {
 			fetch.Close()
 			return hangUp{c.ctx.Err()}
 		}
+	}
+	if n.acls != nil {
+		n.auditFetch(&c.call, &fetch.Response)
 	}
 	if req.Version >= firstFetchWithHints {
 		n.hintFetchLeaders(c, &fetch.Response)
@@ -44,6 +56,33 @@ func (n *Node) fetch(c *conn, body []byte) error {
 	c.replies.out.AddFetchResponse(c.header.CorrelationID, &fetch.Response, fetch.Records)
 	fetch.Close()
 	return c.send()
+}
+
+// refuseFollower touches no session, since a follower's position moves the high watermark.
+func refuseFollower(req *kmsg.FetchRequest) kmsg.Response {
+	resp := &kmsg.FetchResponse{Version: req.Version}
+	for _, topic := range req.Topics {
+		resp.Topics = append(resp.Topics, kmsg.FetchResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID,
+			Partitions: mapped(topic.Partitions, func(p kmsg.FetchRequestTopicPartition) kmsg.FetchResponseTopicPartition {
+				refused := kmsg.NewFetchResponseTopicPartition()
+				refused.Partition, refused.ErrorCode, refused.HighWatermark = p.Partition, kerr.TopicAuthorizationFailed.Code, -1
+				refused.AbortedTransactions, refused.RecordBatches = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}, []byte{}
+				return refused
+			})})
+	}
+	return resp
+}
+
+func (n *Node) auditFetch(c *call, resp *kmsg.FetchResponse) {
+	for i := range resp.Topics {
+		if topic := &resp.Topics[i]; topic.Partitions[0].ErrorCode == kerr.TopicAuthorizationFailed.Code {
+			name := topic.Topic
+			if known := n.cluster.Image().TopicByID(topic.TopicID); known != nil {
+				name = known.Name
+			}
+			n.denied(c, acl.Read, acl.Topic(name))
+		}
+	}
 }
 
 func (n *Node) unsureOfTopics(c *conn, req *kmsg.FetchRequest) bool {

@@ -1,12 +1,15 @@
 package broker
 
 import (
+	"sync"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/coordinator"
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/security/acl"
 )
 
 // coordinatorTopics is indexed by key type.
@@ -15,13 +18,18 @@ var coordinatorTopics = map[int8]string{0: protocol.OffsetsTopic, 1: protocol.Tr
 // findCoordinator: v1 adds the key type, v4 asks for several keys at once.
 func (n *Node) findCoordinator(c *call, req *kmsg.FindCoordinatorRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.FindCoordinatorResponse)
-	var topic *metadata.Topic
-	err := protocol.Errorf(kerr.InvalidRequest, "there is no coordinator for keys of type %d", req.CoordinatorType)
-	if name, ok := coordinatorTopics[req.CoordinatorType]; ok {
-		topic, err = n.ensureInternalTopic(c.ctx, name)
-	}
+	ensure := sync.OnceValues(func() (*metadata.Topic, error) {
+		if name, ok := coordinatorTopics[req.CoordinatorType]; ok {
+			return n.ensureInternalTopic(c.ctx, name)
+		}
+		return nil, protocol.Errorf(kerr.InvalidRequest, "there is no coordinator for keys of type %d", req.CoordinatorType)
+	})
 	find := func(key string) kmsg.FindCoordinatorResponseCoordinator {
-		failure := err
+		var topic *metadata.Topic
+		failure := n.authorizeKey(c, req.CoordinatorType, key)
+		if failure == nil {
+			topic, failure = ensure()
+		}
 		if failure == nil {
 			leader := topic.Partitions[coordinator.PartitionFor(key, len(topic.Partitions))].Leader
 			if b, ok := addressOf(n.cluster.Image(), leader, c.listener()); ok {
@@ -41,4 +49,15 @@ func (n *Node) findCoordinator(c *call, req *kmsg.FindCoordinatorRequest) kmsg.R
 		resp.Coordinators = append(resp.Coordinators, find(key))
 	}
 	return resp
+}
+
+func (n *Node) authorizeKey(c *call, kind int8, key string) error {
+	switch coordinatorTopics[kind] {
+	case protocol.OffsetsTopic:
+		return n.authorize(c, acl.Describe, acl.Group(key))
+	case protocol.TransactionsTopic:
+		return n.authorize(c, acl.Describe, acl.TransactionalID(key))
+	default:
+		return n.authorize(c, acl.ClusterAction, acl.Cluster)
+	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/replication"
+	"github.com/weirmq/weir/security/acl"
 )
 
 // specialTimestamps gives the first version that knows each negative timestamp.
@@ -26,6 +27,7 @@ func (n *Node) listOffsets(c *call, req *kmsg.ListOffsetsRequest) kmsg.Response 
 	}
 	for _, topic := range req.Topics {
 		results := make([]kmsg.ListOffsetsResponseTopicPartition, 0, len(topic.Partitions))
+		denied := n.authorize(c, acl.Describe, acl.Topic(topic.Topic))
 		for _, asked := range topic.Partitions {
 			name := protocol.TopicPartition{Topic: topic.Topic, Index: asked.Partition}
 			count := mentions[name]
@@ -34,10 +36,15 @@ func (n *Node) listOffsets(c *call, req *kmsg.ListOffsetsRequest) kmsg.Response 
 			}
 			results = append(results, kmsg.ListOffsetsResponseTopicPartition{Partition: asked.Partition, Offset: -1, Timestamp: -1, LeaderEpoch: -1})
 			result := &results[len(results)-1]
+			cleaning := req.ReplicaID >= 0 && asked.UnknownTags.Len() > 0
 			since, special := specialTimestamps[asked.Timestamp]
 			switch {
-			case req.ReplicaID >= 0 && asked.UnknownTags.Len() > 0:
+			case cleaning && n.authorize(c, acl.ClusterAction, acl.Cluster) != nil:
+				result.ErrorCode = kerr.ClusterAuthorizationFailed.Code
+			case cleaning:
 				result.Offset = n.answerCleaningQuery(asked)
+			case denied != nil:
+				result.ErrorCode = protocol.CodeOf(denied)
 			case count > 1:
 				result.ErrorCode = kerr.InvalidRequest.Code
 			case asked.Timestamp < 0 && (!special || req.Version < since):

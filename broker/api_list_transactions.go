@@ -9,10 +9,11 @@ import (
 	"github.com/weirmq/weir/coordinator"
 	"github.com/weirmq/weir/coordinator/txn"
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/security/acl"
 )
 
 // listTransactions: v1 filters by age (KIP-994), v2 by a pattern for the whole ID (KIP-1152).
-func (n *Node) listTransactions(_ *call, req *kmsg.ListTransactionsRequest) kmsg.Response {
+func (n *Node) listTransactions(c *call, req *kmsg.ListTransactionsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.ListTransactionsResponse)
 	var filter txn.Filter
 	filter.States, resp.UnknownStateFilters = parseTransactionStates(req.StateFilters)
@@ -35,6 +36,9 @@ func (n *Node) listTransactions(_ *call, req *kmsg.ListTransactionsRequest) kmsg
 	found, err := n.txns.List(filter)
 	resp.ErrorCode = protocol.CodeOf(err)
 	for _, d := range found {
+		if !n.may(c, acl.Describe, acl.TransactionalID(d.TransactionalID)) {
+			continue
+		}
 		resp.TransactionStates = append(resp.TransactionStates,
 			kmsg.ListTransactionsResponseTransactionState{TransactionalID: d.TransactionalID, ProducerID: d.ID, TransactionState: d.State.String()})
 	}

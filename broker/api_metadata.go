@@ -13,6 +13,7 @@ import (
 	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/security/acl"
 )
 
 const autoCreateTimeout = 5 * time.Second
@@ -31,7 +32,7 @@ func (n *Node) metadata(c *call, req *kmsg.MetadataRequest) kmsg.Response {
 	}
 	all := req.Topics == nil || req.Version == 0 && len(req.Topics) == 0
 	asked := distinctTopics(req.Topics)
-	missing := n.resolveMissing(c.ctx, asked, req.Version < 4 || req.AllowAutoTopicCreation)
+	missing := n.resolveMissing(c, asked, req.Version < 4 || req.AllowAutoTopicCreation)
 	image := n.cluster.Image()
 	for _, id := range image.BrokerIDs() {
 		if b, ok := addressOf(image, id, c.listener()); ok {
@@ -40,16 +41,31 @@ func (n *Node) metadata(c *call, req *kmsg.MetadataRequest) kmsg.Response {
 	}
 	resp.ClusterID, resp.ControllerID = &image.ClusterID, n.adminBroker(image, c.listener())
 	if req.IncludeClusterAuthorizedOperations {
-		resp.AuthorizedOperations = clusterOperations
+		resp.AuthorizedOperations = n.clusterOperations(c)
 	}
-	view := topicView{image: image, version: req.Version, brokers: resp.Brokers, withOperations: req.IncludeTopicAuthorizedOperations}
+	view := topicView{image: image, version: req.Version, brokers: resp.Brokers}
+	if req.IncludeTopicAuthorizedOperations {
+		view.operations = func(topic string) int32 { return n.authorizedOperations(c, acl.Topic(topic)) }
+	}
 	if all {
 		for topic := range image.Topics() {
-			resp.Topics = append(resp.Topics, view.describe(topic))
+			if n.may(c, acl.Describe, acl.Topic(topic.Name)) {
+				resp.Topics = append(resp.Topics, view.describe(topic))
+			}
 		}
 	}
 	for _, ref := range asked {
-		if topic := ref.in(image); topic != nil {
+		topic, name := ref.in(image), ref.name
+		if topic != nil {
+			name = &topic.Name
+		}
+		if name != nil && n.authorize(c, acl.Describe, acl.Topic(*name)) != nil {
+			hidden := kmsg.NewMetadataResponseTopic() // It repeats only what the client sent.
+			hidden.Topic, hidden.TopicID, hidden.ErrorCode = ref.name, ref.id, kerr.TopicAuthorizationFailed.Code
+			resp.Topics = append(resp.Topics, hidden)
+			continue
+		}
+		if topic != nil {
 			resp.Topics = append(resp.Topics, view.describe(topic))
 			continue
 		}
@@ -57,8 +73,8 @@ func (n *Node) metadata(c *call, req *kmsg.MetadataRequest) kmsg.Response {
 		absent.Topic, absent.TopicID, absent.ErrorCode = ref.name, ref.id, protocol.CodeOf(missing(ref))
 		if ref.name != nil {
 			absent.IsInternal = protocol.IsInternalTopic(*ref.name)
-			if view.withOperations {
-				absent.AuthorizedOperations = topicOperations
+			if view.operations != nil && absent.ErrorCode != kerr.TopicAuthorizationFailed.Code {
+				absent.AuthorizedOperations = view.operations(*ref.name)
 			}
 		}
 		resp.Topics = append(resp.Topics, absent)
@@ -110,21 +126,30 @@ func distinctTopics(topics []kmsg.MetadataRequestTopic) []askedTopic {
 
 // resolveMissing confirms that absent topics are absent, creates them if it may, and returns the
 // error for any that stays so.
-func (n *Node) resolveMissing(ctx context.Context, asked []askedTopic, mayCreate bool) func(askedTopic) error {
-	isAbsent := func(a askedTopic) bool { return a.in(n.cluster.Image()) == nil }
-	finder := n.findTopics(ctx)
+func (n *Node) resolveMissing(c *call, asked []askedTopic, mayCreate bool) func(askedTopic) error {
+	isAbsent := func(a askedTopic) bool {
+		return a.in(n.cluster.Image()) == nil && (a.name == nil || n.may(c, acl.Describe, acl.Topic(*a.name)))
+	}
+	finder := n.findTopics(c.ctx)
 	var refusals map[string]error
+	denied := map[string]bool{}
 	if slices.ContainsFunc(asked, isAbsent) && finder.catchUp() && mayCreate && n.config().AutoCreateTopicsEnable {
 		var names []string
 		for _, a := range asked {
-			if a.name != nil && isAbsent(a) && controller.ValidateTopicName(*a.name) == nil {
+			switch {
+			case a.name == nil || !isAbsent(a):
+			case n.authorizeCreation(c, *a.name) != nil:
+				denied[*a.name] = true
+			case controller.ValidateTopicName(*a.name) == nil:
 				names = append(names, *a.name)
 			}
 		}
-		refusals = n.autoCreate(ctx, names)
+		refusals = n.autoCreate(c, names)
 	}
 	return func(a askedTopic) error {
 		switch {
+		case a.name != nil && denied[*a.name]:
+			return kerr.TopicAuthorizationFailed
 		case a.name != nil && controller.ValidateTopicName(*a.name) != nil:
 			return kerr.InvalidTopicException
 		case finder.unsure:
@@ -140,8 +165,8 @@ func (n *Node) resolveMissing(ctx context.Context, asked []askedTopic, mayCreate
 }
 
 // autoCreate returns the error to show for each topic that is still absent afterwards.
-func (n *Node) autoCreate(ctx context.Context, names []string) map[string]error {
-	ctx, cancel := context.WithTimeout(ctx, autoCreateTimeout)
+func (n *Node) autoCreate(c *call, names []string) map[string]error {
+	ctx, cancel := context.WithTimeout(c.ctx, autoCreateTimeout)
 	defer cancel()
 	refusals := map[string]error{}
 	var topics []controller.NewTopic
@@ -167,10 +192,10 @@ func (n *Node) autoCreate(ctx context.Context, names []string) map[string]error 
 
 // topicView describes topics to a client that can reach the given brokers.
 type topicView struct {
-	image          *metadata.Image
-	version        int16
-	brokers        []kmsg.MetadataResponseBroker
-	withOperations bool
+	image      *metadata.Image
+	version    int16
+	brokers    []kmsg.MetadataResponseBroker
+	operations func(topic string) int32 // nil unless the client asked for them
 }
 
 func (v *topicView) unreachable(id int32) bool {
@@ -185,8 +210,8 @@ func (v *topicView) unreachable(id int32) bool {
 func (v *topicView) describe(topic *metadata.Topic) kmsg.MetadataResponseTopic {
 	described := kmsg.NewMetadataResponseTopic()
 	described.Topic, described.TopicID, described.IsInternal = &topic.Name, topic.ID, protocol.IsInternalTopic(topic.Name)
-	if v.withOperations {
-		described.AuthorizedOperations = topicOperations
+	if v.operations != nil {
+		described.AuthorizedOperations = v.operations(topic.Name)
 	}
 	described.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(topic.Partitions))
 	for i, state := range topic.Partitions {

@@ -10,6 +10,7 @@ import (
 	"github.com/weirmq/weir/coordinator/group"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/replication"
+	"github.com/weirmq/weir/security/acl"
 )
 
 // commitReply is the answer to an OffsetCommit whose record is on its way to disk.
@@ -34,13 +35,20 @@ func (n *Node) offsetCommit(c *conn, body []byte) error {
 		Version: req.Version, Group: req.Group, MemberID: req.MemberID, InstanceID: req.InstanceID,
 		Generation: req.Generation, RetentionMs: req.RetentionTimeMillis,
 	}
-	finder := n.findTopics(c.ctx)
+	finder, refused := n.findTopics(c.ctx), n.authorize(&c.call, acl.Read, acl.Group(req.Group))
 	for _, topic := range req.Topics {
 		ref := replication.TopicRef{Name: topic.Topic, ID: topic.TopicID, ByID: req.Version >= firstOffsetsByID}
 		reply.request.Commits = slices.Grow(reply.request.Commits, len(topic.Partitions))
 		for _, p := range topic.Partitions {
-			reply.request.Commits = append(reply.request.Commits, finder.commit(ref, p.Partition, p.Offset, p.LeaderEpoch, p.Metadata))
+			commit := group.Commit{Partition: p.Partition, Err: refused}
+			if refused == nil {
+				commit = finder.commit(&c.call, ref, p.Partition, p.Offset, p.LeaderEpoch, p.Metadata)
+			}
+			reply.request.Commits = append(reply.request.Commits, commit)
 		}
+	}
+	if refused != nil {
+		return c.respond(reply.response)
 	}
 	if err := n.store.Throttle(c.ctx); err != nil {
 		return hangUp{err}
@@ -56,12 +64,14 @@ func (n *Node) offsetCommit(c *conn, body []byte) error {
 }
 
 // commit ties an offset to the present life of its topic, or gives it the reason it cannot be stored.
-func (f *topicFinder) commit(ref replication.TopicRef, index int32, offset int64, leaderEpoch int32, metadata *string) group.Commit {
+func (f *topicFinder) commit(c *call, ref replication.TopicRef, index int32, offset int64, leaderEpoch int32, metadata *string) group.Commit {
 	commit := group.Commit{Partition: index, Offset: offset, LeaderEpoch: leaderEpoch}
 	if metadata != nil {
 		commit.Metadata = *metadata
 	}
-	switch topic := f.holding(ref, index); {
+	switch topic, denied := f.permitted(c, acl.Read, ref, index); {
+	case denied != nil:
+		commit.Err = denied
 	case topic.Has(index):
 		commit.Topic, commit.TopicID = topic.Name, topic.ID
 	case f.unsure:
@@ -80,7 +90,9 @@ func (r *commitReply) finished() bool { return r.done.Load() }
 
 func (r *commitReply) weight() int { return len(r.request.Commits) + 1 }
 
-func (r *commitReply) encode(out *protocol.Output) {
+func (r *commitReply) encode(out *protocol.Output) { out.AddResponse(r.correlationID, r.response()) }
+
+func (r *commitReply) response() kmsg.Response {
 	resp := &kmsg.OffsetCommitResponse{Version: r.asked.Version, Topics: make([]kmsg.OffsetCommitResponseTopic, len(r.asked.Topics))}
 	results := make([]kmsg.OffsetCommitResponseTopicPartition, len(r.request.Commits))
 	for i, commit := range r.request.Commits {
@@ -90,5 +102,5 @@ func (r *commitReply) encode(out *protocol.Output) {
 		resp.Topics[i] = kmsg.OffsetCommitResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: results[:len(topic.Partitions)]}
 		results = results[len(topic.Partitions):]
 	}
-	out.AddResponse(r.correlationID, resp)
+	return resp
 }

@@ -1,10 +1,15 @@
 package broker
 
 import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/coordinator/group"
+	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/replication"
+	"github.com/weirmq/weir/security/acl"
 )
 
 const (
@@ -18,6 +23,8 @@ func (n *Node) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) kmsg.Response 
 	if req.Version < firstOffsetFetchOfGroups {
 		req.Groups = []kmsg.OffsetFetchRequestGroup{soleGroup(req)}
 	}
+	var denied []kmsg.OffsetFetchRequestGroup
+	req.Groups, denied = authorizeAll(n, c, acl.Describe, req.Groups, func(g kmsg.OffsetFetchRequestGroup) acl.Resource { return acl.Group(g.Group) })
 	if req.Version >= firstOffsetsByID {
 		finder := n.findTopics(c.ctx)
 		for _, g := range req.Groups {
@@ -30,11 +37,34 @@ func (n *Node) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) kmsg.Response 
 	if !ok {
 		return nil
 	}
+	for i := range groups {
+		n.hideOffsets(c, &groups[i], req.Groups[i].Topics == nil)
+	}
+	for _, g := range denied {
+		groups = append(groups, kmsg.OffsetFetchResponseGroup{Group: g.Group, ErrorCode: kerr.GroupAuthorizationFailed.Code})
+	}
 	resp := &kmsg.OffsetFetchResponse{Version: req.Version, Groups: groups}
 	if req.Version < firstOffsetFetchOfGroups {
 		flattenSoleGroup(req, resp)
 	}
 	return resp
+}
+
+// hideOffsets refuses the topics that the caller may not describe, or leaves them out if it asked for all.
+func (n *Node) hideOffsets(c *call, g *kmsg.OffsetFetchResponseGroup, all bool) {
+	if all {
+		g.Topics = slices.DeleteFunc(g.Topics, func(t kmsg.OffsetFetchResponseGroupTopic) bool { return !n.may(c, acl.Describe, acl.Topic(t.Topic)) })
+		return
+	}
+	for _, topic := range g.Topics {
+		unknownID := topic.Topic == "" && topic.TopicID != protocol.TopicID{}
+		if unknownID || n.authorize(c, acl.Describe, acl.Topic(topic.Topic)) == nil {
+			continue
+		}
+		for i, p := range topic.Partitions {
+			topic.Partitions[i] = group.NoOffset(p.Partition, kerr.TopicAuthorizationFailed.Code)
+		}
+	}
 }
 
 func soleGroup(req *kmsg.OffsetFetchRequest) kmsg.OffsetFetchRequestGroup {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/replication"
+	"github.com/weirmq/weir/security/acl"
 	"github.com/weirmq/weir/storage/producers"
 )
 
@@ -94,23 +95,24 @@ func (r *produceReply) begin(c *conn, req *kmsg.ProduceRequest) {
 
 func (n *Node) validateWrites(c *conn, req *kmsg.ProduceRequest, reply *produceReply) {
 	finder, nowMs, swelling := n.findTopics(c.ctx), c.now.UnixMilli(), 0
-	anonymous := req.TransactionID == nil && hasTransactionalBatch(req)
+	refused := n.authorizeTransaction(&c.call, req)
 	for i := range req.Topics {
 		asked, first := &req.Topics[i], len(reply.results)
 		ref := replication.TopicRef{Name: asked.Topic, ID: asked.TopicID, ByID: req.Version >= firstProduceByID}
 		var topic *replication.Topic
+		denied := refused
 		for j := range asked.Partitions {
 			index := asked.Partitions[j].Partition
-			if !topic.Has(index) {
-				topic = finder.holding(ref, index)
+			if denied == nil && !topic.Has(index) {
+				topic, denied = finder.permitted(&c.call, acl.Write, ref, index)
 			}
 			w := partitionWrite{reply: reply}
 			w.partition, w.err = topic.Locate(ref, index, finder.unsure)
 			result := failedWrite
 			result.Partition = index
 			switch records := asked.Partitions[j].Records; {
-			case anonymous:
-				w.err = protocol.Errorf(kerr.TransactionalIDAuthorizationFailed, "the request has a transactional batch and no transactional ID")
+			case denied != nil:
+				w.err = denied
 			case !topic.Has(index):
 			case req.Acks < -1 || req.Acks > 1:
 				w.err = kerr.InvalidRequiredAcks
@@ -130,6 +132,16 @@ func (n *Node) validateWrites(c *conn, req *kmsg.ProduceRequest, reply *produceR
 		reply.response.Topics = append(reply.response.Topics,
 			kmsg.ProduceResponseTopic{Topic: asked.Topic, TopicID: asked.TopicID, Partitions: reply.results[first:]})
 	}
+}
+
+func (n *Node) authorizeTransaction(c *call, req *kmsg.ProduceRequest) error {
+	switch {
+	case req.TransactionID != nil && n.acls == nil, !hasTransactionalBatch(req):
+		return nil
+	case req.TransactionID == nil:
+		return protocol.Errorf(kerr.TransactionalIDAuthorizationFailed, "the request has a transactional batch and no transactional ID")
+	}
+	return n.authorize(c, acl.Write, acl.TransactionalID(*req.TransactionID))
 }
 
 func hasTransactionalBatch(req *kmsg.ProduceRequest) bool {

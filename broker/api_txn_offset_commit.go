@@ -24,7 +24,7 @@ func (n *Node) txnOffsetCommit(c *call, req *kmsg.TxnOffsetCommitRequest) kmsg.R
 	for _, topic := range req.Topics {
 		ref := replication.TopicRef{Name: topic.Topic, ID: topic.TopicID, ByID: req.Version >= 6}
 		for _, p := range topic.Partitions {
-			request.Commits = append(request.Commits, finder.commit(ref, p.Partition, p.Offset, p.LeaderEpoch, p.Metadata))
+			request.Commits = append(request.Commits, finder.commit(c, ref, p.Partition, p.Offset, p.LeaderEpoch, p.Metadata))
 		}
 	}
 	guard, err := n.verifyOffsetsTransaction(c, req)

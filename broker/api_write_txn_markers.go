@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/weirmq/weir/coordinator/txn"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/replication"
+	"github.com/weirmq/weir/security/acl"
 	"github.com/weirmq/weir/storage/producers"
 )
 
@@ -45,6 +47,16 @@ func (n *Node) writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) kmsg.R
 	}
 	writes.Wait()
 	return resp
+}
+
+// admitMarkers lets in nodes, and operators who may alter the cluster. Without an authorizer that is
+// every client, so there it only aborts: forging a commit would expose what a producer took back.
+func admitMarkers(n *Node, c *call, req *kmsg.WriteTxnMarkersRequest) error {
+	commits := slices.ContainsFunc(req.Markers, func(m kmsg.WriteTxnMarkersRequestMarker) bool { return m.Committed })
+	if n.may(c, acl.Alter, acl.Cluster) && (n.acls != nil || !commits) {
+		return nil
+	}
+	return n.authorize(c, acl.ClusterAction, acl.Cluster)
 }
 
 // writeMarker appends a marker to a partition led here, and calls done once every in-sync replica has it.

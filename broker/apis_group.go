@@ -10,25 +10,24 @@ import (
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/coordinator/group"
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/security/acl"
 )
-
-const groupOperations int32 = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | describeOperations
 
 func (n *Node) groupAPIs() []api {
 	return []api{
-		serve(0, 9, fromClient(n.groups.Join)),
-		serve(0, 5, awaiting(n.groups.Sync)),
-		serve(0, 4, awaiting(n.groups.Heartbeat)),
-		serve(0, 5, awaiting(n.groups.Leave)),
-		serve(0, 1, fromClient(n.groups.ConsumerHeartbeat)),
-		serve(0, 5, awaiting(n.groups.ListGroups)),
-		serve(0, 6, n.describeGroups),
-		serve(0, 1, n.consumerGroupDescribe),
-		serve(0, 3, awaiting(n.groups.DeleteGroups)),
-		{key: kmsg.OffsetCommit.Int16(), min: 2, max: 10, stream: n.offsetCommit},
-		serve(1, 10, n.offsetFetch),
-		serve(0, 0, n.offsetDelete),
-		serve(0, 6, n.txnOffsetCommit),
+		serve(0, 9, fromClient(n.groups.Join), onGroup(acl.Read)),
+		serve(0, 5, awaiting(n.groups.Sync), onGroup(acl.Read)),
+		serve(0, 4, awaiting(n.groups.Heartbeat), onGroup(acl.Read)),
+		serve(0, 5, awaiting(n.groups.Leave), onGroup(acl.Read)),
+		serve(0, 1, n.consumerGroupHeartbeat, onGroup(acl.Read), checkedBy(acl.Describe, acl.Topic, admitSubscription)),
+		serve(0, 5, n.listGroups, listsOnly(acl.Describe, acl.Group)),
+		serve(0, 6, n.describeGroups, onEach(acl.Describe, acl.Group)),
+		serve(0, 1, n.consumerGroupDescribe, onEach(acl.Describe, acl.Group)),
+		serve(0, 3, n.deleteGroups, onEach(acl.Delete, acl.Group)),
+		stream(kmsg.OffsetCommit, 2, 10, n.offsetCommit, onGroup(acl.Read), onEach(acl.Read, acl.Topic)),
+		serve(1, 10, n.offsetFetch, onEach(acl.Describe, acl.Group), onEach(acl.Describe, acl.Topic)),
+		serve(0, 0, n.offsetDelete, onGroup(acl.Delete), onEach(acl.Read, acl.Topic)),
+		serve(0, 6, n.txnOffsetCommit, onTransactionalID(acl.Write), onGroup(acl.Read), onEach(acl.Read, acl.Topic)),
 	}
 }
 

@@ -8,19 +8,20 @@ import (
 
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/security/acl"
 )
 
 // partitionAPIs say and change where partitions live.
 func (n *Node) partitionAPIs() []api {
 	return []api{
-		serve(0, 3, n.createPartitions),
-		serve(0, 2, n.electLeaders),
-		serve(0, 1, n.alterPartitionReassignments),
-		serve(0, 0, n.listPartitionReassignments),
-		serve(0, 0, n.describeTopicPartitions),
-		serve(1, 5, n.describeLogDirs),
-		serve(1, 2, n.alterReplicaLogDirs),
-		serve(0, 0, n.unregisterBroker),
+		serve(0, 3, n.createPartitions, onEach(acl.Alter, acl.Topic)),
+		serve(0, 2, n.electLeaders, onCluster(acl.Alter)),
+		serve(0, 1, n.alterPartitionReassignments, onCluster(acl.Alter)),
+		serve(0, 0, n.listPartitionReassignments, onCluster(acl.Describe)),
+		serve(0, 0, n.describeTopicPartitions, onEach(acl.Describe, acl.Topic)),
+		serve(1, 5, n.describeLogDirs, onCluster(acl.Describe)),
+		serve(1, 2, n.alterReplicaLogDirs, onCluster(acl.Alter)),
+		serve(0, 0, n.unregisterBroker, onCluster(acl.Alter)),
 	}
 }
 

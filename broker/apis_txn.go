@@ -9,18 +9,19 @@ import (
 
 	"github.com/weirmq/weir/coordinator/txn"
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/security/acl"
 )
 
 func (n *Node) txnAPIs() []api {
 	return []api{
-		serve(0, 5, n.initProducerID),
-		serve(0, 5, n.addPartitionsToTxn),
-		serve(0, 4, n.addOffsetsToTxn),
-		serve(0, 5, n.endTxn),
-		serve(1, 2, n.writeTxnMarkers),
-		serve(0, 0, n.describeProducers),
-		serve(0, 0, n.describeTransactions),
-		serve(0, 2, n.listTransactions),
+		serve(0, 5, n.initProducerID, checkedBy(acl.Write, acl.TransactionalID, admitProducer)),
+		serve(0, 5, n.addPartitionsToTxn, checkedBy(acl.Write, acl.TransactionalID, admitEnrolment), onEach(acl.Write, acl.Topic)),
+		serve(0, 4, n.addOffsetsToTxn, onTransactionalID(acl.Write), onGroup(acl.Read)),
+		serve(0, 5, n.endTxn, onTransactionalID(acl.Write)),
+		serve(1, 2, n.writeTxnMarkers, checkedBy(acl.ClusterAction, theCluster, admitMarkers)),
+		serve(0, 0, n.describeProducers, onEach(acl.Read, acl.Topic)),
+		serve(0, 0, n.describeTransactions, onEach(acl.Describe, acl.TransactionalID)),
+		serve(0, 2, n.listTransactions, listsOnly(acl.Describe, acl.TransactionalID)),
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/security/acl"
 )
 
 // resource is something that has settings. A broker resource without a name stands for every broker.
@@ -22,6 +23,18 @@ var scopes = map[kmsg.ConfigResourceType]config.Scope{
 	kmsg.ConfigResourceTypeTopic:       config.ScopeTopic,
 	kmsg.ConfigResourceTypeBroker:      config.ScopeBroker,
 	kmsg.ConfigResourceTypeGroupConfig: config.ScopeGroup,
+}
+
+// guardedBy returns the resource whose ACLs cover r's settings.
+func (r resource) guardedBy() acl.Resource {
+	switch r.kind {
+	case kmsg.ConfigResourceTypeTopic:
+		return acl.Topic(r.name)
+	case kmsg.ConfigResourceTypeGroupConfig:
+		return acl.Group(r.name)
+	default:
+		return acl.Cluster
+	}
 }
 
 // checkResource refuses a resource that this node cannot answer for.
@@ -57,6 +70,9 @@ func (n *Node) applyEdits(c *call, edits []edit, replace, validateOnly bool) {
 	var stored []*edit
 	for i := range edits {
 		e := &edits[i]
+		if e.err = n.authorize(c, acl.AlterConfigs, e.guardedBy()); e.err != nil {
+			continue
+		}
 		if e.err = n.checkEdit(e, counts[e.resource] > 1, replace); e.err != nil {
 			continue
 		}

@@ -41,7 +41,7 @@ func (n *Node) listen(ctx context.Context) ([]metadata.Endpoint, error) {
 			return nil, fmt.Errorf("cannot listen on %s: %w; check listener %s in listeners", wanted.Address(), err, wanted.Name)
 		}
 		spared := wanted.Name == n.static.InterBrokerListenerName && len(n.static.Listeners) > 1
-		stranger := identity{user: security.Anonymous, openToNodes: true}
+		stranger := identity{user: security.Anonymous, openToNodes: !n.static.HasAuthorizer()}
 		n.listeners = append(n.listeners, &listener{TCPListener: socket.(*net.TCPListener), name: wanted.Name, spared: spared, stranger: stranger})
 		advertised := n.static.AdvertisedListeners[i]
 		if advertised.Port == 0 {

@@ -36,6 +36,7 @@ type Node struct {
 	txns     *txn.Coordinator
 	groups   *group.Coordinator
 
+	access
 	apis      apiTable
 	listeners []*listener
 	conns     connSet
@@ -97,7 +98,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 			return err
 		}
 		n.txns = n.newTxnCoordinator()
-		options.Identity, options.Stamp, options.Local = n.store.Identity(), n.store.Stamp, n.openGroups(n.replicas)
+		options.Identity, options.Stamp, options.Local = n.store.Identity(), n.store.Stamp, n.openAccess(n.openGroups(n.replicas))
 	}
 	// Joining applies the first metadata, which starts work that needs the rest of the node.
 	// That work waits in its queues until the workers below start.

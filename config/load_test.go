@@ -139,9 +139,10 @@ func TestContainerIsReachableAsKafkasImageIs(t *testing.T) {
 func TestUnsafeOrContradictorySettingsStopStartUp(t *testing.T) {
 	for words, want := range map[string]string{
 		"listeners=SSL://:9093": "uses SSL",
-		"listeners=A://:1 listener.security.protocol.map=a:sasl_ssl":     "uses SASL_SSL",
-		voter + "listener.security.protocol.map=CONTROLLER:SSL":          "CONTROLLER uses SSL",
-		"authorizer.class.name=StandardAuthorizer":                       "no TLS, SASL or ACLs",
+		"listeners=A://:1 listener.security.protocol.map=a:sasl_ssl": "uses SASL_SSL",
+		voter + "listener.security.protocol.map=CONTROLLER:SSL":      "CONTROLLER uses SSL",
+		"authorizer.class.name=com.example.Authorizer":               "StandardAuthorizer",
+		"super.users=admin":                                              "User:admin",
 		"authorizer.classname=StandardAuthorizer":                        "nearest is authorizer.class.name",
 		"security.inter.broker.protocol=SSL":                             "not supported",
 		"create.topic.policy.class.name=P":                               "Java plug-ins",

@@ -14,8 +14,6 @@ func absentFeatureSettings() []*setting {
 	return slices.Concat(
 		// Unlike in Kafka, no secret is live: it would be stored in etcd for no use.
 		classed(inert, noSecurity,
-			bare("allow.everyone.if.no.acl.found", boolean, "false").hidden(),
-			bare("super.users", text, null).hidden(),
 			bare("connection.failed.authentication.delay.ms", integer, "100"),
 			bare("connections.max.reauth.ms", long, "0"),
 			bare("delegation.token.expiry.check.interval.ms", long, "3600000"),
@@ -206,13 +204,9 @@ func absentFeatureSettings() []*setting {
 			bare("metrics.sample.window.ms", long, "30000"),
 			bare("telemetry.max.bytes", integer, "1048576"),
 		),
-		classed(inert, "weir has no client quotas, and its throttles need no sampling window.",
+		classed(inert, "weir's replication throttles need no sampling window.",
 			bare("alter.log.dirs.replication.quota.window.num", integer, "11"),
 			bare("alter.log.dirs.replication.quota.window.size.seconds", integer, "1"),
-			bare("controller.quota.window.num", integer, "11"),
-			bare("controller.quota.window.size.seconds", integer, "1"),
-			bare("quota.window.num", integer, "11"),
-			bare("quota.window.size.seconds", integer, "1"),
 			bare("replication.quota.window.num", integer, "11"),
 			bare("replication.quota.window.size.seconds", integer, "1"),
 		),

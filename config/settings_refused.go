@@ -6,7 +6,6 @@ import "slices"
 func refusedSettings() []*setting {
 	return slices.Concat(
 		classed(refused, noSecurity,
-			bare("authorizer.class.name", text, ""),
 			bare("principal.builder.class", java, "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder").live(),
 			bare("security.inter.broker.protocol", text, "PLAINTEXT"),
 		),

@@ -24,7 +24,7 @@ func TestEveryDefaultIsValid(t *testing.T) {
 
 func TestEveryFieldIsFilledFromAnHonouredRow(t *testing.T) {
 	for target, scope := range map[reflect.Type]Scope{
-		reflect.TypeFor[Broker](): ScopeBroker, reflect.TypeFor[Etcd](): ScopeBroker,
+		reflect.TypeFor[Broker](): ScopeBroker, reflect.TypeFor[Etcd](): ScopeBroker, reflect.TypeFor[Access](): ScopeBroker,
 		reflect.TypeFor[Topic](): ScopeTopic, reflect.TypeFor[Group](): ScopeGroup,
 	} {
 		for field := range target.Fields() {

@@ -105,6 +105,7 @@ func (f *Fetch) Poll(now time.Time) bool {
 	case <-s.wake:
 	default:
 	}
+	f.dropForbidden()
 	f.entries = s.takeMarked(emptied(f.entries))
 	mayWait := f.minBytes > 0 && s.entries > 0 && now.Before(f.Deadline())
 	if mayWait && f.minBytes > 1 && !f.measure(now, fx) {

@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -37,7 +38,7 @@ func (f *Fetch) read(e *sessionPartition, a *answer, maxBytes int, atLeastOne, t
 	}
 	a.ErrorCode, a.urgent = protocol.CodeOf(err), true
 	switch a.ErrorCode {
-	case kerr.UnknownTopicOrPartition.Code, kerr.UnknownTopicID.Code:
+	case kerr.UnknownTopicOrPartition.Code, kerr.UnknownTopicID.Code, kerr.TopicAuthorizationFailed.Code:
 		a.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
 	case kerr.OffsetOutOfRange.Code:
 		if f.session.follower {
@@ -68,10 +69,13 @@ func (f *Fetch) locate(e *sessionPartition, use func(*Partition) error) error {
 // deleted topic from a recreated one.
 func (f *Fetch) find(t *sessionTopic, index int32) (*Partition, error) {
 	topic := f.manager.Topic(t.ref)
-	switch {
-	case topic != nil:
+	if topic != nil {
 		t.knownAs = topic.Name
-	case t.knownAs == "" || f.unsure:
+	}
+	switch name := cmp.Or(t.knownAs, t.ref.Name); {
+	case (name != "" || !t.ref.ByID) && !f.session.readable.Includes(name):
+		return nil, kerr.TopicAuthorizationFailed
+	case topic != nil || t.knownAs == "" || f.unsure:
 	case f.manager.Topic(TopicRef{Name: t.knownAs}).Has(index):
 		return nil, kerr.InconsistentTopicID
 	default:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/security/acl"
 )
 
 // session is the set of partitions that one reader follows (KIP-227). A fetch without a session
@@ -38,6 +39,9 @@ type session struct {
 	fetch   Fetch
 	// misnamed is set by a name longer than any topic's, whose memory the cache does not count.
 	misnamed bool
+	// Invariant: as of checkedVersion, every entry with a partition is in readable.
+	readable       acl.View
+	checkedVersion uint64
 
 	mu     sync.Mutex
 	marked []*sessionPartition

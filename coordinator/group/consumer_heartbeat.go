@@ -11,6 +11,7 @@ import (
 
 	"github.com/weirmq/weir/coordinator"
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/security/acl"
 )
 
 // Members learn of a rebalance only by heartbeat, so while a group is changing they are asked to send them
@@ -22,6 +23,11 @@ const (
 
 // ConsumerHeartbeat answers a ConsumerGroupHeartbeat, by which a member joins, reconciles and leaves.
 func (c *Coordinator) ConsumerHeartbeat(client Client, req *kmsg.ConsumerGroupHeartbeatRequest, done func(*kmsg.ConsumerGroupHeartbeatResponse)) {
+	c.ConsumerHeartbeatWithin(acl.View{}, client, req, done)
+}
+
+// ConsumerHeartbeatWithin is ConsumerHeartbeat for a client whose regular expression may match only the visible topics.
+func (c *Coordinator) ConsumerHeartbeatWithin(visible acl.View, client Client, req *kmsg.ConsumerGroupHeartbeatRequest, done func(*kmsg.ConsumerGroupHeartbeatResponse)) {
 	resp := &kmsg.ConsumerGroupHeartbeatResponse{Version: req.Version}
 	finish := func(err error) {
 		if err != nil {
@@ -37,7 +43,7 @@ func (c *Coordinator) ConsumerHeartbeat(client Client, req *kmsg.ConsumerGroupHe
 		if req.MemberEpoch < joinEpoch {
 			return s.leaveConsumer(req, resp)
 		}
-		return s.consumerHeartbeat(client, req, resp)
+		return s.consumerHeartbeat(visible, client, req, resp)
 	}, finish)
 }
 
@@ -88,7 +94,7 @@ func heartbeatFault(req *kmsg.ConsumerGroupHeartbeatRequest) string {
 	return ""
 }
 
-func (s *Shard) consumerHeartbeat(client Client, req *kmsg.ConsumerGroupHeartbeatRequest, resp *kmsg.ConsumerGroupHeartbeatResponse) error {
+func (s *Shard) consumerHeartbeat(visible acl.View, client Client, req *kmsg.ConsumerGroupHeartbeatRequest, resp *kmsg.ConsumerGroupHeartbeatResponse) error {
 	owned := reportedPartitions(req.Topics)
 	c, previous, err := s.findSender(req, owned)
 	if err != nil {
@@ -104,6 +110,7 @@ func (s *Shard) consumerHeartbeat(client Client, req *kmsg.ConsumerGroupHeartbea
 	}
 	c = s.groups[req.Group].consumer // a new group exists only from its first record
 	c.keepAlive(m)
+	c.sponsorPattern(m, visible)
 	if err := c.updateTarget(false); err != nil {
 		return err
 	}

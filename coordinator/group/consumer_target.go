@@ -7,7 +7,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 
 	"github.com/weirmq/weir/cluster/metadata"
-	"github.com/weirmq/weir/coordinator"
 )
 
 const (
@@ -17,32 +16,6 @@ const (
 	assignWorkPerMs = 200
 	maxAssignPause  = 1000
 )
-
-// pattern is a regular expression that members subscribe to, with the topics it matched at a topics version.
-type pattern struct {
-	users   int
-	version uint64
-	topics  []string
-}
-
-func (c *consumerGroup) matches(expression string) []string {
-	p, catalog := c.patterns[expression], c.shard.catalog()
-	if p == nil {
-		return nil
-	}
-	if p.version == catalog.topicsVersion {
-		return p.topics
-	}
-	p.version, p.topics = catalog.topicsVersion, nil
-	if compiled, err := coordinator.CompilePattern(expression); err == nil { // it was checked on arrival
-		for topic := range catalog.Topics() {
-			if compiled.Matches(topic.Name) {
-				p.topics = append(p.topics, topic.Name)
-			}
-		}
-	}
-	return p.topics
-}
 
 func (c *consumerGroup) subscribedTopics() map[string]bool {
 	topics := make(map[string]bool, len(c.subscribers))
