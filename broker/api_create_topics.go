@@ -21,6 +21,7 @@ func (n *Node) createTopics(c *call, req *kmsg.CreateTopicsRequest) kmsg.Respons
 		resp.Topics = append(resp.Topics, entry)
 	}
 	var wanted []controller.NewTopic
+	var charged []int
 	for topic, repeated := range distinct(req.Topics, func(t *kmsg.CreateTopicsRequestTopic) string { return t.Topic }) {
 		if repeated {
 			refuse(topic.Topic, protocol.Errorf(kerr.InvalidRequest, "the request names this topic more than once"))
@@ -28,8 +29,10 @@ func (n *Node) createTopics(c *call, req *kmsg.CreateTopicsRequest) kmsg.Respons
 			refuse(topic.Topic, err)
 		} else if parsed, err := newTopic(topic); err != nil {
 			refuse(topic.Topic, err)
+		} else if count := n.partitionsToCreate(&parsed); c.usage.admitMutation(count, req.Version >= 6) != nil {
+			refuse(topic.Topic, kerr.ThrottlingQuotaExceeded)
 		} else {
-			wanted = append(wanted, parsed)
+			wanted, charged = append(wanted, parsed), append(charged, count)
 		}
 	}
 	if len(wanted) == 0 {
@@ -44,6 +47,7 @@ func (n *Node) createTopics(c *call, req *kmsg.CreateTopicsRequest) kmsg.Respons
 			refuse(topic.Name, err)
 		case results[i].Err != nil:
 			refuse(topic.Name, results[i].Err)
+			c.usage.refundMutation(charged[i], results[i].Err)
 		default:
 			resp.Topics = append(resp.Topics, n.createdTopic(c, topic, results[i], req.Version))
 			if !req.ValidateOnly {
@@ -52,6 +56,20 @@ func (n *Node) createTopics(c *call, req *kmsg.CreateTopicsRequest) kmsg.Respons
 		}
 	}
 	return resp
+}
+
+// partitionsToCreate is what a topic counts for against controller_mutation_rate.
+func (n *Node) partitionsToCreate(topic *controller.NewTopic) int {
+	switch {
+	case n.cluster.Image().Topic(topic.Name) != nil:
+		return 0
+	case len(topic.Assignments) > 0:
+		return len(topic.Assignments)
+	case topic.Partitions == -1:
+		return int(n.config().NumPartitions)
+	default:
+		return int(topic.Partitions)
+	}
 }
 
 func (n *Node) authorizeCreation(c *call, topic string) error {

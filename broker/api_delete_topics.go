@@ -43,6 +43,9 @@ func (n *Node) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) kmsg.Respons
 		}
 		if err == nil {
 			entry.Topic, entry.TopicID = &topic.Name, topic.ID
+			err = c.usage.admitMutation(len(topic.Partitions), req.Version >= 5)
+		}
+		if err == nil {
 			if place, byBoth := places[topic.ID]; byBoth {
 				resp.Topics[place].ErrorCode, resp.Topics[place].ErrorMessage = kerr.InvalidRequest.Code, new("the request gives this topic by name and by ID")
 				continue

@@ -34,6 +34,10 @@ func (n *Node) fetch(c *conn, body []byte) error {
 		// A client that has gone is noticed only when its wait ends.
 		req.MaxWaitMillis = int32(min(int64(req.MaxWaitMillis), idle.Milliseconds()))
 	}
+	if follower {
+		c.usage = nil // Replication has throttles of its own.
+	}
+	c.usage.capFetch(req)
 	fetch := n.replicas.BeginFetch(req, n.unsureOfTopics(c, req), c.now)
 	if !follower {
 		fetch.Restrict(n.topicsFor(&c.call, acl.Read))
@@ -44,6 +48,7 @@ func (n *Node) fetch(c *conn, body []byte) error {
 			return hangUp{c.ctx.Err()}
 		}
 	}
+	c.usage.throttleFetch(fetch, c.now)
 	if n.acls != nil {
 		n.auditFetch(&c.call, &fetch.Response)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.uber.org/zap"
 
 	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/cluster/metadata"
@@ -173,7 +174,9 @@ func (n *Node) autoCreate(c *call, names []string) map[string]error {
 	for _, name := range names {
 		refusals[name] = kerr.LeaderNotAvailable // Clients retry this one.
 		if !protocol.IsInternalTopic(name) {
-			topics = append(topics, controller.NewTopic{Name: name, Partitions: -1, ReplicationFactor: -1})
+			if c.usage.admitMutation(int(n.config().NumPartitions), true) == nil {
+				topics = append(topics, controller.NewTopic{Name: name, Partitions: -1, ReplicationFactor: -1})
+			}
 		} else if _, err := n.ensureInternalTopic(ctx, name); err != nil {
 			refusals[name] = kerr.InvalidReplicationFactor
 		}
@@ -183,6 +186,10 @@ func (n *Node) autoCreate(c *call, names []string) map[string]error {
 	}
 	created, err := n.cluster.Controller().CreateTopics(ctx, topics, false)
 	for i := 0; err == nil && i < len(created); i++ {
+		c.usage.refundMutation(int(n.config().NumPartitions), created[i].Err)
+		if record := n.changesBy(c); record != nil {
+			record(protocol.CodeOf(created[i].Err), zap.String("topic", topics[i].Name))
+		}
 		if cause := created[i].Err; errors.Is(cause, kerr.InvalidTopicException) || errors.Is(cause, kerr.PolicyViolation) {
 			refusals[topics[i].Name] = cause
 		}

@@ -16,17 +16,18 @@ import (
 // commitReply is the answer to an OffsetCommit whose record is on its way to disk.
 type commitReply struct {
 	timing
-	correlationID int32
-	asked         kmsg.OffsetCommitRequest
-	request       group.CommitRequest
-	done          atomic.Bool
+	correlationID  int32
+	throttleMillis int32
+	asked          kmsg.OffsetCommitRequest
+	request        group.CommitRequest
+	done           atomic.Bool
 }
 
 // offsetCommit returns without waiting for the disk, so a connection's commits share a sync as its
 // Produce requests do. v5 drops the retention time, v6 adds leader epochs, v7 instance IDs, v9
 // member epochs and v10 topic IDs.
 func (n *Node) offsetCommit(c *conn, body []byte) error {
-	reply := &commitReply{timing: c.timing(), correlationID: c.header.CorrelationID}
+	reply := &commitReply{timing: c.timing(), correlationID: c.header.CorrelationID, throttleMillis: c.usage.throttleMillis()}
 	req := &reply.asked
 	if err := c.decode(req, body); err != nil {
 		return err
@@ -93,7 +94,7 @@ func (r *commitReply) weight() int { return len(r.request.Commits) + 1 }
 func (r *commitReply) encode(out *protocol.Output) { out.AddResponse(r.correlationID, r.response()) }
 
 func (r *commitReply) response() kmsg.Response {
-	resp := &kmsg.OffsetCommitResponse{Version: r.asked.Version, Topics: make([]kmsg.OffsetCommitResponseTopic, len(r.asked.Topics))}
+	resp := &kmsg.OffsetCommitResponse{Version: r.asked.Version, ThrottleMillis: r.throttleMillis, Topics: make([]kmsg.OffsetCommitResponseTopic, len(r.asked.Topics))}
 	results := make([]kmsg.OffsetCommitResponseTopicPartition, len(r.request.Commits))
 	for i, commit := range r.request.Commits {
 		results[i] = kmsg.OffsetCommitResponseTopicPartition{Partition: commit.Partition, ErrorCode: protocol.CodeOf(commit.Err)}

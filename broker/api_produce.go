@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/quota"
 	"github.com/weirmq/weir/replication"
 	"github.com/weirmq/weir/security/acl"
 	"github.com/weirmq/weir/storage/producers"
@@ -64,6 +65,10 @@ func (n *Node) produce(c *conn, body []byte) error {
 	}
 	reply := produceReplies.Get().(*produceReply)
 	reply.begin(c, req)
+	if c.usage != nil {
+		c.usage.charge(quota.Produce, float64(c.usage.bytes))
+		reply.response.ThrottleMillis = c.usage.throttleMillis()
+	}
 	n.validateWrites(c, req, reply)
 	if req.TransactionID != nil {
 		n.verifyWrites(c.ctx, req, reply.writes)

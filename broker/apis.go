@@ -46,6 +46,7 @@ func (n *Node) newAPITable() apiTable {
 		n.topicAPIs(),
 		n.configAPIs(),
 		n.aclAPIs(),
+		n.quotaAPIs(),
 	)
 	table := make(apiTable, kmsg.MaxKey+1)
 	for i := range rows {

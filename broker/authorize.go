@@ -2,13 +2,17 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/cluster"
 	"github.com/weirmq/weir/cluster/metadata"
+	"github.com/weirmq/weir/metrics"
+	"github.com/weirmq/weir/quota"
 	"github.com/weirmq/weir/replication"
 	"github.com/weirmq/weir/security"
 	"github.com/weirmq/weir/security/acl"
@@ -20,18 +24,29 @@ type access struct {
 	acls       *acl.Authorizer
 	audit      *audit.Log
 	superUsers []security.Principal
+	quotas     *quota.Table
+	throttled  [quota.Kinds]atomic.Int64
+	denials    atomic.Int64
 }
 
-// openAccess returns local, extended so that each image's ACLs are in force before the rest of it.
+// openAccess returns local, extended so that each image's ACLs and quotas are in force before the rest of it.
 // The node serves nobody until it has joined, which is after its first image.
 func (n *Node) openAccess(local cluster.Local) cluster.Local {
 	settings := n.static.Access()
-	n.superUsers = mapped(settings.SuperUsers, security.User)
+	n.superUsers, n.quotas = mapped(settings.SuperUsers, security.User), quota.NewTable(settings)
 	if n.static.HasAuthorizer() {
 		n.acls, n.audit = acl.New(settings.AllowEveryoneIfNoACLFound), audit.New(n.log, time.Now)
 		n.coordinating.start(n.countDenials)
 	}
+	n.monitoring.registry.Add("access", n.collectAccess)
 	return accessFirst{local, n}
+}
+
+func (n *Node) collectAccess(_ context.Context, s *metrics.Scrape) {
+	s.Counter("weir_authorization_denials_total", "Operations refused for want of a right.", float64(n.denials.Load()))
+	for kind := range quota.Kinds {
+		s.Counter("weir_throttled_total", "Requests or connections that a quota held back.", float64(n.throttled[kind].Load()), "quota", kind.String())
+	}
 }
 
 type accessFirst struct {
@@ -40,20 +55,19 @@ type accessFirst struct {
 }
 
 func (a accessFirst) Apply(image *metadata.Image, brokerEpoch int64) {
+	err := a.node.quotas.SetImage(image)
 	if a.node.acls != nil {
-		if err := a.node.acls.SetImage(image); err != nil {
-			a.node.die(err)
-		}
+		err = errors.Join(err, a.node.acls.SetImage(image))
+	}
+	if err != nil {
+		a.node.die(err)
 	}
 	a.Local.Apply(image, brokerEpoch)
 }
 
 func (n *Node) countDenials(ctx context.Context) {
 	for ctx.Err() == nil {
-		select {
-		case <-time.After(audit.Period):
-		case <-ctx.Done():
-		}
+		pause(ctx, audit.Period)
 		n.audit.EndPeriod()
 	}
 }
@@ -104,7 +118,7 @@ func (n *Node) authorize(c *call, op acl.Operation, resource acl.Resource) error
 }
 
 func (n *Node) denied(c *call, op acl.Operation, resource acl.Resource) {
-	if n.audit != nil {
+	if n.denials.Add(1); n.audit != nil {
 		n.audit.Denied(c.audited(), op, resource)
 	}
 }

@@ -87,6 +87,9 @@ func (n *Node) applyEdits(c *call, edits []edit, replace, validateOnly bool) {
 		defer cancel()
 		n.storeEdits(ctx, stored, replace, validateOnly)
 	}
+	if !validateOnly {
+		n.auditEdits(c, edits)
+	}
 }
 
 func (n *Node) checkEdit(e *edit, repeated, replace bool) error {

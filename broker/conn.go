@@ -35,6 +35,7 @@ type conn struct {
 	produceRequest kmsg.ProduceRequest
 	fetchRequest   kmsg.FetchRequest
 	fetchTimer     *time.Timer
+	lastUsage      *usage
 }
 
 // call is what a handler knows about the request it serves.
@@ -44,6 +45,7 @@ type call struct {
 	header       protocol.RequestHeader
 	listenerName string
 	host         netip.Addr
+	usage        *usage // nil unless a quota applies to the request
 }
 
 func (c *call) clientID() string { return string(c.header.ClientID) }
@@ -76,7 +78,9 @@ func (n *Node) serveConn(ctx context.Context, l *listener, socket *net.TCPConn, 
 		time.AfterFunc(lingerOnStop, c.replies.abort)
 	})()
 	for err == nil {
-		err = c.serveNext()
+		if err = c.serveNext(); err == nil {
+			err = c.endUsage()
+		}
 	}
 	// Requests before the one that ends the connection are still answered.
 	if unsent := c.replies.drain(); errors.Is(unsent, protocol.ErrUnsendable) {
@@ -102,6 +106,7 @@ func (c *conn) serveNext() error {
 		return err
 	}
 	c.header, c.arrived = header, c.now
+	c.beginUsage(len(frame))
 	api := c.node.apis.find(header.Key)
 	switch {
 	case api == nil:
@@ -137,6 +142,7 @@ func (c *conn) respond(handle func() kmsg.Response) error {
 	if resp == nil {
 		return hangUp{context.Canceled}
 	}
+	c.usage.announce(resp)
 	c.replies.out.AddResponse(c.header.CorrelationID, resp)
 	c.now = time.Now()
 	return c.send()
@@ -144,6 +150,7 @@ func (c *conn) respond(handle func() kmsg.Response) error {
 
 // send writes what has been added to a drained reply queue.
 func (c *conn) send() error {
+	c.countReply()
 	err := c.extendDeadline()
 	if err == nil {
 		err = c.replies.out.Write(c.socket)

@@ -84,7 +84,9 @@ func (n *Node) serveSocket(ctx context.Context, l *listener, socket *net.TCPConn
 	err := n.conns.admit(peer, l.spared, limits)
 	if err == nil {
 		defer n.conns.leave(peer)
-		err = n.serveConn(ctx, l, socket, peer)
+		if err = n.paceAddress(ctx, l, peer); err == nil {
+			err = n.serveConn(ctx, l, socket, peer)
+		}
 	}
 	if _, blameless := errors.AsType[hangUp](err); !blameless && ctx.Err() == nil {
 		n.log.Warn("closing a connection", zap.Stringer("client", socket.RemoteAddr()), zap.Error(err))

@@ -83,7 +83,11 @@ func (n *Node) guarded(row api) *api {
 			if err := n.admit(c, row.needs, req); err != nil {
 				return refusal(req, err)
 			}
-			return handle(c, req)
+			resp := handle(c, req)
+			if resp != nil {
+				n.auditChanges(c, req, resp)
+			}
+			return resp
 		}
 	}
 	return &row

@@ -2,6 +2,8 @@ package metadata
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/base64"
 	"fmt"
 	"iter"
 	"maps"
@@ -46,6 +48,12 @@ func (m *Image) Record(kind, name string) []byte {
 
 // RecordCount returns how many records of a kind there are.
 func (m *Image) RecordCount(kind string) int { return m.recordsOf(kind).size }
+
+// NameOf derives a short name from the value that identifies a record.
+func NameOf(identity any) string {
+	sum := sha256.Sum256(encodeJSON(identity)[1:])
+	return base64.RawURLEncoding.EncodeToString(sum[:18])
+}
 
 // Get returns the record with that name, or nil.
 func (k Kind[T]) Get(image *Image, name string) (*T, error) {

@@ -6,6 +6,8 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"github.com/weirmq/weir/security/audit"
 )
 
 // Each second, a message is logged burst times and then once in every thinning, so that clients cannot flood the log.
@@ -41,6 +43,14 @@ type adjustableCore struct {
 }
 
 func (c adjustableCore) SetLevel(level zapcore.Level) { c.threshold.SetLevel(level) }
+
+// Check lets the audit log past the level and the sampling. It has bounds of its own.
+func (c adjustableCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+	if entry.LoggerName == audit.LoggerName {
+		return checked.AddCore(entry, c.Core)
+	}
+	return c.Core.Check(entry, checked)
+}
 
 func (c adjustableCore) With(fields []zapcore.Field) zapcore.Core {
 	return adjustableCore{c.Core.With(fields), c.threshold}

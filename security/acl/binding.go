@@ -2,9 +2,6 @@
 package acl
 
 import (
-	"crypto/sha256"
-	"encoding/base64"
-	"fmt"
 	"net/netip"
 	"strings"
 	"unicode/utf8"
@@ -116,11 +113,7 @@ func (r record) binding() Binding {
 }
 
 // recordName follows from the contents, so creating a binding twice stores it once.
-func (b Binding) recordName() string {
-	r := b.record()
-	sum := sha256.Sum256(fmt.Appendf(nil, "%d %x %d %x %x %d %d", r.Type, r.Name, r.Pattern, r.Principal, r.Host, r.Operation, r.Permission))
-	return base64.RawURLEncoding.EncodeToString(sum[:18])
-}
+func (b Binding) recordName() string { return metadata.NameOf(b.record()) }
 
 // Add returns the change that stores the binding.
 func (b Binding) Add(image *metadata.Image) metadata.RecordChange {
