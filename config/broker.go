@@ -53,6 +53,8 @@ type Broker struct {
 	MetadataLogDir                string        `setting:"metadata.log.dir"`
 	LogTailCacheBytes             int64         `setting:"log.tail.cache.bytes"`
 	LogRetentionCheckInterval     time.Duration `setting:"log.retention.check.interval.ms"`
+	LogScrubInterval              time.Duration `setting:"log.scrub.interval.ms"`
+	LogScrubBytesPerSecond        int64         `setting:"log.scrub.bytes.per.second"`
 	LogCleanerEnable              bool          `setting:"log.cleaner.enable"`
 	LogCleanerBackoff             time.Duration `setting:"log.cleaner.backoff.ms"`
 	LogCleanerDedupeBufferSize    int64         `setting:"log.cleaner.dedupe.buffer.size"`

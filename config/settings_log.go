@@ -13,6 +13,8 @@ func logSettings() []*setting {
 		row("log.roll.hours", integer, "168", "Read when log.roll.ms is not set.").atLeast(1),
 		row("log.roll.jitter.hours", integer, "0", "Read when log.roll.jitter.ms is not set.").atLeast(0),
 		row("log.flush.scheduler.interval.ms", long, maxLong, "Read when log.flush.interval.ms is not set.").atLeast(0),
+		row("log.scrub.interval.ms", long, "86400000", "Time from the start of one check of every stored batch to the start of the next.").atLeast(1),
+		row("log.scrub.bytes.per.second", long, "16777216", "Limit on what that check reads from each log directory.").atLeast(65536).live(),
 		row("log.cleaner.enable", boolean, "true", "Runs compaction. Without it, compacted topics grow forever, the internal ones included."),
 		row("log.cleaner.backoff.ms", long, "15000", "Time between searches for partitions to compact.").atLeast(0),
 		row("log.cleaner.dedupe.buffer.size", long, "134217728", "Most memory for the keys of one compaction pass.").atLeast(1024),

@@ -14,7 +14,6 @@ const (
 	baseOffsetAt      = 0
 	lengthAt          = 8
 	leaderEpochAt     = 12
-	magicAt           = 16
 	checksumAt        = 17
 	attributesAt      = 21
 	lastOffsetDeltaAt = 23
@@ -29,7 +28,11 @@ const (
 	BatchHeaderSize = 61
 )
 
-const batchMagic = 2
+// Every batch has BatchMagic in its byte MagicAt.
+const (
+	MagicAt    = 16
+	BatchMagic = 2
+)
 
 // The bits of a batch's attributes.
 const (
@@ -58,7 +61,7 @@ type Batch []byte
 
 // NextBatch splits the first batch off data. It checks the length and magic, but not the checksum.
 func NextBatch(data []byte) (b Batch, rest []byte, err error) {
-	if len(data) <= magicAt {
+	if len(data) <= MagicAt {
 		return nil, data, ErrShortBatch
 	}
 	b = Batch(data)
@@ -74,8 +77,8 @@ func NextBatch(data []byte) (b Batch, rest []byte, err error) {
 
 // CheckHeader returns an ErrMalformedBatch unless the length and magic are those of a batch.
 func (b Batch) CheckHeader() error {
-	if b[magicAt] != batchMagic {
-		return fmt.Errorf("%w: its magic is %d, and only 2 is supported", ErrMalformedBatch, b[magicAt])
+	if b[MagicAt] != BatchMagic {
+		return fmt.Errorf("%w: its magic is %d, and only 2 is supported", ErrMalformedBatch, b[MagicAt])
 	}
 	if size := b.Size(); size < BatchHeaderSize {
 		return fmt.Errorf("%w: its length of %d bytes is less than a header", ErrMalformedBatch, size)

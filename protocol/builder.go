@@ -31,7 +31,7 @@ func (w *BatchBuilder) Reset(header BatchHeader) {
 		attributes |= controlFlag
 	}
 	b := append(w.batch[:0], make([]byte, BatchHeaderSize)...)
-	b[magicAt] = batchMagic
+	b[MagicAt] = BatchMagic
 	b.SetLeaderEpoch(-1)
 	b.setAttributes(attributes)
 	b.putInt64(firstTimestampAt, NoTimestamp)

@@ -112,7 +112,7 @@ func soleBatch(records []byte) (Batch, error) {
 		return nil, Errorf(kerr.InvalidRecord, "a partition's records must be exactly one batch, but %d bytes follow the first", len(rest))
 	case errors.Is(err, ErrShortBatch):
 		return nil, Errorf(kerr.InvalidRecord, "a partition's records must be exactly one batch, but these %d bytes hold none", len(records))
-	case records[magicAt] < batchMagic:
+	case records[MagicAt] < BatchMagic:
 		return nil, refusal(err)
 	default:
 		return nil, Errorf(kerr.CorruptMessage, "%v", err)

@@ -68,6 +68,8 @@ type Manager struct {
 	unsettled partitionQueue // leaders that Tick must look at
 	proposing partitionQueue // leaders with an ISR change to send
 	offline   sync.Map       // the outage of each replica whose storage has failed, by protocol.PartitionID
+	// unrestored says of each bad range whether the log has told of a failure to repair it.
+	unrestored map[*storage.BadRange]bool
 
 	leaderThrottle, followerThrottle throttle
 	// newLeadership is when this node last began to lead a replicated partition, in Unix nanoseconds.

@@ -26,6 +26,7 @@ func (m *Manager) Run(ctx context.Context, links Links) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { m.runTicks(ctx) })
+	running.Go(func() { m.runRestores(ctx, links) })
 	running.Go(func() { m.runISRChanges(ctx, links) })
 	for started := 0; wait(ctx, m.fetchers.added, nil); {
 		for _, f := range m.Fetchers()[started:] {

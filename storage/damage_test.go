@@ -46,10 +46,8 @@ func TestDamageInTheLastCheckpointIsNotATornWrite(t *testing.T) {
 	m.expectRefusal(path + " is damaged")
 }
 
-func TestADamagedSegmentTakesOnlyItsPartitionOffline(t *testing.T) {
+func TestALostSegmentTakesOnlyItsPartitionOffline(t *testing.T) {
 	for name, damage := range map[string]func(*machine){
-		"header":  func(m *machine) { m.flip(firstSegment, 16) },
-		"record":  func(m *machine) { m.flip(firstSegment, 500) },
 		"missing": func(m *machine) { m.ok(m.disk.Remove(firstSegment)) },
 		"short": func(m *machine) {
 			m.ok(vfs.With(m.disk, firstSegment, 0, func(f vfs.File) error { return f.Truncate(700) }))

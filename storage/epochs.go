@@ -42,6 +42,18 @@ func (h *epochHistory) at(offset int64) int32 {
 	return -1
 }
 
+// around copies the epochs of [from, upto), and the one after.
+func (h *epochHistory) around(from, upto int64) epochHistory {
+	first := max(0, h.before(from+1)-1)
+	return slices.Clone((*h)[first:max(first, min(len(*h), h.before(upto)+1))])
+}
+
+// inGap reports whether offset's epoch is unknown.
+func (h *epochHistory) inGap(offset int64) bool {
+	next := h.before(offset + 1)
+	return next < len(*h) && offset >= (*h)[next].offset-(*h)[next].gap
+}
+
 func (h *epochHistory) cutFrom(offset int64) { *h = (*h)[:h.before(offset)] }
 
 // cutBefore keeps the epoch of the last offset removed, which LastEpoch needs if the log is empty.

@@ -114,8 +114,8 @@ func (m *machine) expectSound() {
 		_, _, _ = l.MaxTimestamp(l.Offsets().End) // It may meet a batch without readable records.
 		batches, err := scanAll(l)
 		if err != nil {
-			if l.Err() == nil {
-				m.t.Fatalf("%s is online after %v", l.Name(), err)
+			if l.Err() == nil && len(l.BadRanges()) == 0 {
+				m.t.Fatalf("%s reports no damage after %v", l.Name(), err)
 			}
 			continue
 		}

@@ -125,7 +125,7 @@ func (m *machine) add(l *Log, sizes ...int) (added []protocol.Batch) {
 	m.t.Helper()
 	for _, size := range sizes {
 		b := m.batch(noProducer, size, m.now.UnixMilli())
-		_, err := l.Append(b, 0, producers.FromClient, 0)
+		_, err := l.Append(b, max(l.LastEpoch(), 0), producers.FromClient, 0)
 		m.ok(err)
 		added = append(added, b)
 	}

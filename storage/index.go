@@ -95,12 +95,19 @@ func (v *segmentView) searchFile(before func(indexEntry) bool) (found indexEntry
 // rebuildIndex writes the same bytes whoever runs it, so readers may do so side by side.
 func (v *segmentView) rebuildIndex() error {
 	rebuilt := newSegment(v.base)
-	err := v.walk(0, func(header protocol.Batch, _ int64) bool {
-		rebuilt.add(header, 0)
-		return int64(len(rebuilt.entries)) < v.indexed
-	})
+	w, err := v.walk()
 	if err != nil {
 		return err
+	}
+	defer w.close()
+	for !w.done() && int64(len(rebuilt.entries)) < v.indexed {
+		b, err := w.next()
+		if bad, ok := errors.AsType[*BadRange](err); ok {
+			return fatalDamage{bad}
+		} else if err != nil {
+			return err
+		}
+		rebuilt.add(b, 0)
 	}
 	f, err := v.log.open(v.origin, indexFile, vfs.Create)
 	if err != nil {

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"slices"
 	"sort"
 	"sync"
 	"sync/atomic"
@@ -256,6 +257,11 @@ func (l *Log) AbortedIn(from, upto int64) (overlapping []producers.Aborted) {
 		}
 	}
 	return overlapping
+}
+
+// IsAborted reports whether b belongs to an aborted transaction.
+func (l *Log) IsAborted(b protocol.Batch) bool {
+	return slices.ContainsFunc(l.AbortedIn(b.BaseOffset(), b.NextOffset()), func(a producers.Aborted) bool { return a.ProducerID == b.ProducerID() })
 }
 
 // abortedBefore counts the transactions whose abort marker is before offset.

@@ -17,12 +17,14 @@ type reading struct {
 	mustTake   bool  // the next batch is taken even if it does not fit
 	// belowStart admits offsets that the log has given up but still holds, for rebuilding state.
 	belowStart bool
-	scanning   bool // the spans are used at once, and must say which file they are from
+	scanning   bool // the spans are used at once, so they are all memory
 	spans      []protocol.Span
 }
 
+func (r *reading) fits(size int64) bool { return size <= r.room || r.mustTake }
+
 func (r *reading) take(size int64) bool {
-	if size > r.room && !r.mustTake {
+	if !r.fits(size) {
 		return false
 	}
 	r.room, r.mustTake = r.room-size, false
@@ -31,10 +33,12 @@ func (r *reading) take(size int64) bool {
 
 // Read appends to dst the whole batches whose last offset is in [from, upto), as many as fit in
 // maxBytes, and returns the offset to read on from. With atLeastOne the first batch always fits.
-// The caller releases the spans. An offset outside the log is OFFSET_OUT_OF_RANGE.
+// The caller releases the spans. An offset outside the log is OFFSET_OUT_OF_RANGE. A read stops short
+// of damaged records, and one that starts in them fails with their *BadRange.
 func (l *Log) Read(from, upto int64, maxBytes int, atLeastOne bool, dst []protocol.Span) (spans []protocol.Span, next int64, err error) {
 	r := reading{next: from, upto: upto, room: int64(maxBytes), mustTake: atLeastOne, spans: dst}
-	if err := l.read(&r); err != nil {
+	err = l.read(&r)
+	if _, damaged := errors.AsType[*BadRange](err); err != nil && (!damaged || len(r.spans) == len(dst)) {
 		protocol.ReleaseSpans(r.spans[len(dst):])
 		return dst, from, err
 	}
@@ -123,72 +127,18 @@ func (l *Log) readSegment(r *reading) (more bool, err error) {
 	return more, l.checkRead(err)
 }
 
-// read takes batches from the file, which holds at least those before fileEnd.
-func (v *segmentView) read(r *reading, fileEnd int64) (more bool, err error) {
-	from, err := v.locate(r.next)
-	if err != nil {
-		return false, err
-	}
-	limit := min(r.upto, fileEnd)
-	skipTo, _, err := v.search(func(e indexEntry) bool { return e.lastOffset < limit && e.position-from <= r.room })
-	if err != nil {
-		return false, err
-	}
-	to := max(from, skipTo.position)
-	if to > from {
-		r.take(to - from)
-	}
-	next, more := limit, true
-	err = v.walk(to, func(header protocol.Batch, _ int64) bool {
-		if header.LastOffset() >= limit || !r.take(int64(header.Size())) {
-			next, more = min(limit, header.BaseOffset()), header.LastOffset() >= fileEnd
-			return false
-		}
-		to += int64(header.Size())
-		return true
-	})
-	if err != nil {
-		return false, err
-	}
-	if to > from {
-		if err := v.addSpan(r, from, int(to-from)); err != nil {
-			return false, err
-		}
-	}
-	if more {
-		next = limit
-	}
-	if more || to > from {
-		r.next = next
-	}
-	return more, nil
-}
+// fatalDamage is damage that the log cannot work around.
+type fatalDamage struct{ bad *BadRange }
 
-// sendfileBytes is the least for which sendfile beats a copy, which joins the reply's other bytes in one write.
-const sendfileBytes = 16 << 10
+func (d fatalDamage) Error() string { return d.bad.Error() }
 
-func (v *segmentView) addSpan(r *reading, position int64, length int) error {
-	f, err := v.open(logFile)
-	if err != nil {
+// checkRead turns a failure to read the log's files into an error for clients. The loss of a file takes
+// the log offline, and a failing disk its whole directory.
+func (l *Log) checkRead(err error) error {
+	if _, local := errors.AsType[*BadRange](err); local || err == nil {
 		return err
 	}
-	if r.scanning || length >= sendfileBytes && !f.cache.crowded() {
-		r.spans = append(r.spans, protocol.Span{File: f, Offset: position, Length: length, Pin: f})
-		return nil
-	}
-	defer f.Release()
-	buffer := protocol.GetBuffer(length)
-	r.spans = append(r.spans, protocol.Span{Bytes: buffer.B, Pin: buffer})
-	return f.readStored(buffer.B, position)
-}
-
-// checkRead turns a failure to read the log's files into an error for clients. Damage takes the log
-// offline, and a failing disk its whole directory.
-func (l *Log) checkRead(err error) error {
-	if err == nil {
-		return nil
-	}
-	if _, damaged := errors.AsType[*damageError](err); damaged || errors.Is(err, fs.ErrNotExist) {
+	if _, fatal := errors.AsType[fatalDamage](err); fatal || errors.Is(err, fs.ErrNotExist) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.takeOffline(err)
@@ -201,8 +151,7 @@ func (l *Log) checkRead(err error) error {
 }
 
 // Scan calls each with the batches whose last offset is in [from, upto), skipping what is before
-// the log's start. It checks their checksums. A batch is valid only during its call, which may use
-// the log.
+// the log's start. A batch is valid only during its call, which may use the log.
 func (l *Log) Scan(from, upto int64, each func(protocol.Batch) error) error {
 	return l.scan(reading{next: from, upto: upto}, each)
 }
@@ -226,7 +175,7 @@ func (l *Log) scan(r reading, each func(protocol.Batch) error) error {
 			return nil
 		}
 		if err == nil {
-			err = l.eachBatch(r.spans, each)
+			err = eachBatch(r.spans, each)
 		}
 		protocol.ReleaseSpans(r.spans)
 		if err != nil {
@@ -235,34 +184,27 @@ func (l *Log) scan(r reading, each func(protocol.Batch) error) error {
 	}
 }
 
-func (l *Log) eachBatch(spans []protocol.Span, each func(protocol.Batch) error) error {
-	buffer := protocol.GetBuffer(protocol.SpansLen(spans))
-	defer buffer.Release()
-	data := buffer.B[:0] // read, and not yet visited
+func eachBatch(spans []protocol.Span, each func(protocol.Batch) error) error {
+	var split []byte // a batch that lies in more than one chunk of the tail
 	for _, span := range spans {
-		f, inFile := span.File.(*openFile)
-		if data = append(data, span.Bytes...); inFile {
-			data = data[:span.Length]
-			if err := f.readStored(data, span.Offset); err != nil {
-				return l.checkRead(err)
-			}
+		data := span.Bytes
+		if len(split) > 0 {
+			data = append(split, data...)
 		}
 		for len(data) > 0 {
 			b, rest, err := protocol.NextBatch(data)
-			if !inFile && err != nil {
-				break // the batch goes on in the next chunk
+			if errors.Is(err, protocol.ErrShortBatch) {
+				break
 			}
-			if inFile && err == nil && !b.ChecksumOK() {
-				err = errBadChecksum
+			if err == nil {
+				err = each(b)
 			}
 			if err != nil {
-				return l.checkRead(&damageError{f.path, span.Offset + int64(span.Length-len(data)), err})
-			}
-			if err := each(b); err != nil {
 				return err
 			}
 			data = rest
 		}
+		split = append(split[:0], data...)
 	}
 	return nil
 }

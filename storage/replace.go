@@ -18,7 +18,6 @@ type Segment struct {
 	Size           int64
 	FirstTimestamp int64 // the greatest timestamp of its first batch
 	MaxTimestamp   int64
-	Replaced       bool // it was written by Replace
 }
 
 // Sealed returns the segments that take no more appends and end at or below the high watermark.
@@ -27,7 +26,7 @@ func (l *Log) Sealed() (sealed []Segment) {
 	defer l.mu.Unlock()
 	for i := l.segmentAt(l.start); i+1 < len(l.segments) && l.segmentEnd(i) <= l.highWatermark; i++ {
 		s := l.segments[i]
-		sealed = append(sealed, Segment{s.base, l.segmentEnd(i), s.size, s.firstTimestamp, s.newestMs(), s.version > 0})
+		sealed = append(sealed, Segment{s.base, l.segmentEnd(i), s.size, s.firstTimestamp, s.newestMs()})
 	}
 	return sealed
 }
@@ -49,6 +48,13 @@ type replacement struct {
 // which fill writes, in order. After a crash the log has either all the old segments or the new one.
 // fill runs with no lock held and may scan the log.
 func (l *Log) Replace(base, end int64, fill func(write func(protocol.Batch) error) error) error {
+	if end > l.Offsets().HighWatermark {
+		return cmp.Or(l.Err(), ErrChanged)
+	}
+	return l.replace(base, end, fill)
+}
+
+func (l *Log) replace(base, end int64, fill func(write func(protocol.Batch) error) error) error {
 	r := &replacement{log: l, dir: l.home(), end: end, next: base}
 	if err := r.begin(base); err != nil {
 		return err
@@ -110,7 +116,7 @@ func (r *replacement) claim(base int64) error {
 	if err := l.err(); err != nil {
 		return err
 	}
-	if l.replacing || first >= after || l.segments[first].base != base || l.segments[after].base != r.end || r.end > l.highWatermark {
+	if l.replacing || first >= after || l.segments[first].base != base || l.segments[after].base != r.end {
 		return ErrChanged
 	}
 	l.replacing, r.rewrites, r.old = true, l.rewrites, slices.Clone(l.segments[first:after])

@@ -17,6 +17,7 @@ func (s *Store) Run(ctx context.Context) {
 		workers.Go(func() { d.runCommits(ctx) })
 		workers.Go(func() { d.runMaintenance(ctx) })
 		workers.Go(func() { d.runRemovals(ctx) })
+		workers.Go(func() { d.runScrubs(ctx) })
 	}
 	workers.Wait()
 }

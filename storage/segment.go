@@ -1,9 +1,7 @@
 package storage
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"path/filepath"
 	"sort"
 
@@ -23,6 +21,8 @@ type segment struct {
 	// timestamp arrived, which is all that retention has to go by for those.
 	firstTimestamp, untimedMs int64
 	version                   int64 // rises each time the file is replaced
+	// bad is the damage found since the node started. It is replaced, never changed.
+	bad []*BadRange
 
 	// The index is the first indexed entries of the index file, then entries.
 	indexed   int64
@@ -84,99 +84,35 @@ func (l *Log) segmentEnd(i int) int64 {
 // long as Log.files is held.
 type segmentView struct {
 	segment
-	end    int64
-	origin *segment
-	log    *Log
+	end      int64 // no batch in the file reaches it
+	epochs   epochHistory
+	rewrites int64
+	origin   *segment
+	log      *Log
 }
 
-func (l *Log) view(i int) segmentView {
-	s := l.segments[i]
-	return segmentView{end: l.segmentEnd(i), origin: s, log: l, segment: segment{
+func (l *Log) view(i int) *segmentView {
+	s, end := l.segments[i], min(l.segmentEnd(i), l.flushedEnd())
+	return &segmentView{end: end, epochs: l.epochs.around(s.base, end), rewrites: l.rewrites, origin: s, log: l, segment: segment{
 		base: s.base, size: s.size, written: s.written, maxTimestamp: s.maxTimestamp, untimedMs: s.untimedMs,
-		version: s.version, indexed: s.indexed, entries: s.entries,
+		version: s.version, indexed: s.indexed, entries: s.entries, bad: s.bad,
 	}}
 }
 
+// current reports, under the log's lock, whether the segment's bytes are still those that v saw.
+func (v *segmentView) current() bool {
+	return v.log.rewrites == v.rewrites && v.log.segments[v.log.segmentAt(v.base)] == v.origin
+}
+
+// flushedEnd returns an offset that the batches in files end at or before, and all others after.
+func (l *Log) flushedEnd() int64 {
+	if l.flushed > 0 {
+		return l.recent[l.flushed-1].lastOffset + 1
+	}
+	return l.recentFrom
+}
+
 func (v *segmentView) open(kind fileKind) (*openFile, error) { return v.log.open(v.origin, kind, 0) }
-
-// damageError is stored data that cannot be what was written.
-type damageError struct {
-	path     string
-	position int64
-	cause    error
-}
-
-func (e *damageError) Error() string {
-	return fmt.Sprintf("%s is damaged at byte %d: %v", e.path, e.position, e.cause)
-}
-
-var (
-	errBadChecksum = errors.New("a batch does not match its checksum")
-	errMisplaced   = errors.New("a batch's offsets or length do not fit its place")
-)
-
-// readStored reads bytes that the file is known to have had.
-func (f *openFile) readStored(dst []byte, position int64) error {
-	n, err := f.ReadAt(dst, position)
-	if errors.Is(err, io.EOF) {
-		return &damageError{f.path, position + int64(n), io.ErrUnexpectedEOF}
-	}
-	return err
-}
-
-// walk calls visit with the header and position of each batch in the file from position on, until
-// it returns false.
-func (v *segmentView) walk(position int64, visit func(header protocol.Batch, position int64) bool) error {
-	if position >= v.written {
-		return nil
-	}
-	f, err := v.open(logFile)
-	if err != nil {
-		return err
-	}
-	defer f.Release()
-	buffer := protocol.GetBuffer(indexInterval + protocol.BatchHeaderSize)
-	defer buffer.Release()
-	var held []byte // from position
-	for next := v.base; position < v.written; {
-		if len(held) < protocol.BatchHeaderSize {
-			held = buffer.B[:max(min(int64(len(buffer.B)), v.written-position), protocol.BatchHeaderSize)]
-			if err := f.readStored(held, position); err != nil {
-				return err
-			}
-		}
-		header := protocol.Batch(held[:protocol.BatchHeaderSize])
-		if err := header.CheckHeader(); err != nil {
-			return &damageError{f.path, position, err}
-		}
-		size := header.Size()
-		if header.BaseOffset() < next || header.LastOffsetDelta() < 0 || header.LastOffset() >= v.end || int64(size) > v.written-position {
-			return &damageError{f.path, position, errMisplaced}
-		}
-		if !visit(header, position) {
-			break
-		}
-		next, position, held = header.NextOffset(), position+int64(size), held[min(size, len(held)):]
-	}
-	return nil
-}
-
-// locate returns the position of the first batch in the file whose last offset is at least offset,
-// or v.written if there is none.
-func (v *segmentView) locate(offset int64) (int64, error) {
-	entry, _, err := v.search(func(e indexEntry) bool { return e.lastOffset <= offset })
-	if err != nil {
-		return 0, err
-	}
-	found := v.written
-	err = v.walk(entry.position, func(header protocol.Batch, position int64) bool {
-		if header.LastOffset() >= offset {
-			found = position
-		}
-		return found == v.written
-	})
-	return found, err
-}
 
 // path returns where a file of the log is. With no name, it is the log's directory.
 func (l *Log) path(name string) string { return filepath.Join(l.home().path, l.name.String(), name) }

@@ -34,6 +34,7 @@ type Store struct {
 	dirs      []*dir
 	files     fileCache
 	compacted compactedLogs
+	damaged   damagedLogs
 	onSynced  func([]*Log)
 	onFailed  func([]*Log, error)
 	running   atomic.Bool // Run is, so work may be spread over goroutines
@@ -67,6 +68,7 @@ func Open(options Options) (*Store, error) {
 		byID: map[protocol.PartitionID]*Log{}, byName: map[protocol.TopicPartition]*Log{},
 	}
 	s.config.Store(o.Config)
+	s.damaged = damagedLogs{found: make(chan struct{}, 1), logs: map[*Log]bool{}}
 	s.files = fileCache{limit: o.Limits.OpenFiles, logger: o.Logger, open: map[fileKey]*openFile{}}
 	for _, path := range o.Dirs {
 		s.dirs = append(s.dirs, s.newDir(path))

@@ -128,6 +128,7 @@ func (l *Log) applyCut(c *cut, record recorder) (r rewrite, err error) {
 		r.removed, l.segments[i] = append(r.removed, s), newSegment(min(s.base, c.end))
 	} else {
 		if c.size < s.written {
+			s.forgetBad(c.size, s.written)
 			r.cut, s.written = s, c.size
 		}
 		s.size, s.maxTimestamp, s.indexedAt = c.size, c.maxTimestamp, c.lastEntry.position

@@ -93,13 +93,16 @@ func (c *Cleaner) Clean(ctx context.Context) (worked bool) {
 			return false
 		case err == nil:
 			worked = true
-		case !errors.Is(err, storage.ErrChanged) && p.log.Err() == nil:
+		case !errors.Is(err, storage.ErrChanged) && usable(p.log):
 			c.Logger.Error("cannot compact a partition; trying again later", zap.Stringer("partition", p.log.Name()), zap.Error(err))
 			c.logs[p.log] = &schedule{pausedUntil: c.Now().Add(failurePause)}
 		}
 	}
 	return worked
 }
+
+// usable is false for a log that awaits repair, since a pass would only meet the damage again.
+func usable(log *storage.Log) bool { return log.Err() == nil && len(log.BadRanges()) == 0 }
 
 func (c *Cleaner) plan(ctx context.Context) (passes []*pass) {
 	c.mu.Lock()
@@ -109,7 +112,7 @@ func (c *Cleaner) plan(ctx context.Context) (passes []*pass) {
 	remembered := c.logs
 	c.logs = map[*storage.Log]*schedule{}
 	for _, log := range c.Store.CompactedLogs() {
-		if topic := log.Config(); topic != nil && topic.Compact && log.Err() == nil {
+		if topic := log.Config(); topic != nil && topic.Compact && usable(log) {
 			s := cmp.Or(remembered[log], new(schedule))
 			if p := c.consider(ctx, log, topic, s, wanted[log]); p != nil {
 				passes = append(passes, p)
