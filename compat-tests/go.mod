@@ -11,12 +11,15 @@ require (
 	github.com/twmb/franz-go/pkg/kmsg v1.15.3
 )
 
-require pgregory.net/rapid v1.3.0
+require (
+	github.com/hanwen/go-fuse/v2 v2.12.1
+	golang.org/x/sync v0.25.0
+	pgregory.net/rapid v1.3.0
+)
 
 require (
 	github.com/davecgh/go-spew v1.1.1 // indirect
 	github.com/eapache/go-resiliency v1.7.0 // indirect
-	github.com/hanwen/go-fuse/v2 v2.12.1 // indirect
 	github.com/hashicorp/go-uuid v1.0.3 // indirect
 	github.com/jcmturner/aescts/v2 v2.0.0 // indirect
 	github.com/jcmturner/dnsutils/v2 v2.0.0 // indirect
