@@ -17,8 +17,11 @@ import (
 )
 
 // One partition in each internal topic gives every group, and every transaction, the same coordinator.
-// The other settings stop Kafka from putting work off, so that its replies do not depend on timing.
+// The other settings stop Kafka from putting work off, and a busy machine from causing an election, so
+// that replies do not depend on timing.
 var props = h.Props{
+	"broker.session.timeout.ms":              "120000",
+	"replica.lag.time.max.ms":                "120000",
 	"offsets.topic.num.partitions":           "1",
 	"transaction.state.log.num.partitions":   "1",
 	"controller.quorum.append.linger.ms":     "0",

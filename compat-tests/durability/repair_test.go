@@ -3,7 +3,6 @@ package durability
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -13,16 +12,8 @@ import (
 	h "github.com/weirmq/weir/compat-tests/harness"
 )
 
-func TestDamagedReplicaIsSetAsideAndRefilled(t *testing.T) {
+func TestReplicaWithAShortFileIsSetAsideAndRefilled(t *testing.T) {
 	h.WeirOnly(t, "Kafka does not repair a replica")
-	t.Run("found at start-up", func(t *testing.T) { testRepair(t, func(segment []byte) []byte { return segment[:10] }) })
-	t.Run("found by a read on the leader", func(t *testing.T) {
-		const magicAt = 16
-		testRepair(t, func(segment []byte) []byte { segment[magicAt] = 9; return segment })
-	})
-}
-
-func testRepair(t *testing.T, damage func(segment []byte) []byte) {
 	const name = "00000000000000000000.log"
 	c := h.Start(t, h.Options{Layout: []h.NodeOptions{{}, {Roles: h.BrokerOnly}}})
 	// The damaged replica stays an eligible leader, since the other alone is too few.
@@ -36,19 +27,11 @@ func testRepair(t *testing.T, damage func(segment []byte) []byte) {
 	segment := filepath.Join(node.LogDirs[0], topic+"-0", name)
 	intact, err := os.ReadFile(segment)
 	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(segment, damage(slices.Clone(intact)), 0o600))
+	require.NoError(t, os.WriteFile(segment, intact[:10], 0o600))
 
 	require.NoError(t, node.Start())
 	awaitInSync()
-	var preferred kadm.AlterPartitionAssignmentsReq
-	preferred.Assign(topic, 0, []int32{2, 1})
-	admin := c.Admin(t)
-	_, err = admin.AlterPartitionAssignments(h.Context(t), preferred)
-	require.NoError(t, err)
-	h.Until(t, "the damaged node to lead", func() bool {
-		_, err := admin.ElectLeaders(h.Context(t), kadm.ElectPreferredReplica, kadm.TopicsSet{topic: {0: {}}})
-		return err == nil && c.Metadata(t, topic).Topics[0].Partitions[0].Leader == 2
-	})
+	makeSecondNodeLead(t, c, topic)
 	require.Equal(t, "payment\n", h.Run(t, h.Kcat("-C", "-c", "1", "-o", "0", "-p", "0", "-b", c.Bootstrap(), "-t", topic)))
 
 	awaitInSync()
@@ -59,4 +42,16 @@ func testRepair(t *testing.T, damage func(segment []byte) []byte) {
 	kept, err := filepath.Glob(filepath.Join(node.LogDirs[0], topic+"-0.*-stray", name))
 	require.NoError(t, err)
 	require.Len(t, kept, 1)
+}
+
+func makeSecondNodeLead(t *testing.T, c *h.Cluster, topic string) {
+	var preferred kadm.AlterPartitionAssignmentsReq
+	preferred.Assign(topic, 0, []int32{2, 1})
+	admin := c.Admin(t)
+	_, err := admin.AlterPartitionAssignments(h.Context(t), preferred)
+	require.NoError(t, err)
+	h.Until(t, "the second node to lead", func() bool {
+		_, err := admin.ElectLeaders(h.Context(t), kadm.ElectPreferredReplica, kadm.TopicsSet{topic: {0: {}}})
+		return err == nil && c.Metadata(t, topic).Topics[0].Partitions[0].Leader == 2
+	})
 }

@@ -55,7 +55,11 @@ func TestKafkaReassignPartitions(t *testing.T) {
 	require.Contains(t, tool("--execute", "--reassignment-json-file", plan, "--throttle", "1"), "Successfully started partition reassignment")
 	require.Contains(t, tool("--list"), topic+"-0: replicas: 3,2,1. adding: 3. removing: 1.")
 	require.Contains(t, tool("--cancel", "--reassignment-json-file", plan), "Successfully cancelled partition reassignment")
-	awaitPartitions(t, c, topic, "the old replicas", hasReplicas(1, 2))
+	restored := hasReplicas(1, 2)
+	if c.Broker == h.Kafka {
+		restored = hasReplicas(2, 1) // It keeps the order of the cancelled plan, and so changes the preferred leader.
+	}
+	awaitPartitions(t, c, topic, "the old replicas", restored)
 
 	dirs := map[int32]string{3: c.Node(3).LogDirs[1], 2: otherDir(c.Node(2), dirOf(t, c.Node(2), topic))}
 	writePlan(fmt.Sprintf("[%q,%q]", dirs[3], dirs[2]))

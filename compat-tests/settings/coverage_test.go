@@ -16,6 +16,7 @@ import (
 // testedElsewhere lists the settings that a test in another suite checks.
 var testedElsewhere = map[string]string{
 	"configs/TestDeletionCanBeDisabled":                      "delete.topic.enable",
+	"durability/TestScrubMendsEachReplicaFromTheOthers":      "log.scrub.interval.ms",
 	"failover/TestPreferredLeaderReturnsByItself":            "leader.imbalance.check.interval.seconds",
 	"failover/TestReplicaMovesBetweenDirectories":            "replica.alter.log.dirs.io.max.bytes.per.second",
 	"membership/TestEtcdWithTLSAndAUserLimitedToThePrefix":   "etcd.prefix etcd.username etcd.password etcd.ca.file etcd.cert.file etcd.key.file",
@@ -36,6 +37,7 @@ var unobservable = map[string]string{
 	"It takes a disk that hangs, which only a simulated one does on request.": "log.dir.failure.timeout.ms",
 	"It trades memory for speed.": `log.tail.cache.bytes log.cleaner.dedupe.buffer.size queued.max.request.bytes
 		socket.receive.buffer.bytes socket.send.buffer.bytes`,
+	"It changes only how soon damage is found.": "log.scrub.bytes.per.second",
 	"It changes only how fast compaction goes.": "log.cleaner.io.max.bytes.per.second",
 	"It shapes requests between nodes.": `num.replica.fetchers replica.fetch.backoff.ms replica.fetch.min.bytes
 		replica.fetch.response.max.bytes replica.fetch.wait.max.ms replica.socket.timeout.ms request.timeout.ms`,
