@@ -21,6 +21,7 @@ var features = []feature{
 	{name: "eligible.leader.replicas.version", level: 1},
 	{name: "group.version", level: 1},
 	{name: "metadata.version", min: 7, level: 33},
+	{name: "share.version", level: 2},
 	{name: "transaction.version", level: txn.Version},
 }
 
@@ -39,7 +40,7 @@ func (n *Node) apiVersions(_ *call, req *kmsg.ApiVersionsRequest) kmsg.Response 
 		return resp
 	}
 	for _, api := range n.apis {
-		if api != nil {
+		if api != nil && !api.unlisted {
 			resp.ApiKeys = append(resp.ApiKeys, api.advertised())
 		}
 	}

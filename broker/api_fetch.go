@@ -37,7 +37,7 @@ func (n *Node) fetch(c *conn, body []byte) error {
 	if follower {
 		c.usage = nil // Replication has throttles of its own.
 	}
-	c.usage.capFetch(req)
+	c.usage.capFetch(&req.MaxBytes)
 	fetch := n.replicas.BeginFetch(req, n.unsureOfTopics(c, req), c.now)
 	if !follower {
 		fetch.Restrict(n.topicsFor(&c.call, acl.Read))
@@ -105,8 +105,14 @@ func (n *Node) unsureOfTopics(c *conn, req *kmsg.FetchRequest) bool {
 	return finder.unsure
 }
 
+// waitingFetch is a request that is polled until it is ready.
+type waitingFetch interface {
+	Changed() <-chan struct{}
+	Deadline() time.Time
+}
+
 // awaitChange returns false if the node is stopping.
-func (c *conn) awaitChange(fetch *replication.Fetch) bool {
+func (c *conn) awaitChange(fetch waitingFetch) bool {
 	if wait := fetch.Deadline().Sub(c.now); c.fetchTimer == nil {
 		c.fetchTimer = time.NewTimer(wait)
 	} else {

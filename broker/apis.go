@@ -12,6 +12,8 @@ import (
 // table, so the node advertises exactly what it serves.
 type api struct {
 	key, min, max int16
+	// unlisted rows are for other nodes, and do not mean what they do in Kafka.
+	unlisted bool
 	// needs is what the caller must be allowed. It is never empty.
 	needs []requirement
 	// handle may block. A nil reply closes the connection.
@@ -41,6 +43,7 @@ func (n *Node) newAPITable() apiTable {
 		n.coreAPIs(),
 		n.txnAPIs(),
 		n.groupAPIs(),
+		n.shareAPIs(),
 		n.quorumAPIs(),
 		n.partitionAPIs(),
 		n.topicAPIs(),

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/weirmq/weir/coordinator/share"
 	"github.com/weirmq/weir/protocol"
 )
 
@@ -25,6 +26,7 @@ type conn struct {
 	socket  *net.TCPConn
 	frames  frameReader
 	replies replyQueue
+	shares  share.Connection
 
 	// now is when the bytes of the current request were read.
 	now          time.Time
@@ -73,6 +75,7 @@ func (n *Node) serveConn(ctx context.Context, l *listener, socket *net.TCPConn, 
 	c.replies.init(socket, raw, &n.ready)
 	defer c.frames.release()
 	defer c.replies.close()
+	defer c.closeShares()
 	defer context.AfterFunc(ctx, func() {
 		_ = socket.CloseRead() // It fails only if the socket has closed already.
 		time.AfterFunc(lingerOnStop, c.replies.abort)

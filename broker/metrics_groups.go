@@ -76,6 +76,12 @@ const partitionsPerQuery = 20_000
 func (n *Node) endsOfConsumedTopics(ctx context.Context) map[string][]int64 {
 	ends := map[string][]int64{}
 	n.groups.EachCommitted(func(c group.Committed) { ends[c.Topic] = nil })
+	n.askForEnds(ctx, ends)
+	return ends
+}
+
+// askForEnds fills in the topics that ends names.
+func (n *Node) askForEnds(ctx context.Context, ends map[string][]int64) {
 	type wanted struct {
 		topic string
 		index int32
@@ -108,7 +114,6 @@ func (n *Node) endsOfConsumedTopics(ctx context.Context) map[string][]int64 {
 		})
 	}
 	asking.Wait()
-	return ends
 }
 
 // fillEnds writes only the elements of partitions that it asks about, so leaders can be asked side by side.

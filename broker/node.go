@@ -16,6 +16,7 @@ import (
 	"github.com/weirmq/weir/cluster"
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/coordinator/group"
+	"github.com/weirmq/weir/coordinator/share"
 	"github.com/weirmq/weir/coordinator/txn"
 	"github.com/weirmq/weir/replication"
 	"github.com/weirmq/weir/storage"
@@ -35,6 +36,7 @@ type Node struct {
 	replicas *replication.Manager
 	txns     *txn.Coordinator
 	groups   *group.Coordinator
+	shares   *share.Manager
 
 	access
 	apis      apiTable
@@ -120,6 +122,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 		n.replicas.Run(ctx, replication.Links{Dial: n.dial, AlterISR: n.cluster.Controller().AlterISR})
 	})
 	n.coordinating.start(n.txns.Run)
+	n.startShares()
 	if n.static.LogCleanerEnable {
 		n.replicating.start(n.cleaner.Run)
 	}

@@ -66,7 +66,8 @@ func (c *conn) exemptFromQuotas() bool {
 	switch key := kmsg.Key(c.header.Key); {
 	case c.fromNode(), key == kmsg.ApiVersions, key == kmsg.SASLHandshake, key == kmsg.SASLAuthenticate:
 		return true
-	case key == kmsg.WriteTxnMarkers, key == kmsg.AddPartitionsToTxn && c.header.Version >= firstAddPartitionsBetweenBrokers:
+	case key == kmsg.WriteTxnMarkers, key == kmsg.ReadShareGroupState, key == kmsg.WriteShareGroupState,
+		key == kmsg.AddPartitionsToTxn && c.header.Version >= firstAddPartitionsBetweenBrokers:
 		return c.node.may(&c.call, acl.ClusterAction, acl.Cluster)
 	}
 	return false
@@ -153,9 +154,9 @@ func pause(ctx context.Context, period time.Duration) {
 }
 
 // capFetch keeps a reply within one burst, so that it can pass.
-func (u *usage) capFetch(req *kmsg.FetchRequest) {
+func (u *usage) capFetch(maxBytes *int32) {
 	if u != nil && u.limits[quota.Fetch].IsSet() {
-		req.MaxBytes = int32(min(float64(req.MaxBytes), u.limits[quota.Fetch].Burst()))
+		*maxBytes = int32(min(float64(*maxBytes), u.limits[quota.Fetch].Burst()))
 	}
 }
 

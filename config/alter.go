@@ -132,15 +132,6 @@ func (b *Broker) checkOverrides(scope Scope, overrides map[string]string) error 
 	case ScopeTopic:
 		return b.viewOf(scope, overrides).atMost("min.compaction.lag.ms", "max.compaction.lag.ms")
 	default:
-		v := b.groupView(overrides)
-		for _, suffix := range []string{"session.timeout.ms", "heartbeat.interval.ms"} {
-			value := wholeNumber(v.get("consumer." + suffix))
-			low, high := wholeNumber(b.view().get("group.consumer.min."+suffix)), wholeNumber(b.view().get("group.consumer.max."+suffix))
-			if value < low || value > high {
-				return fmt.Errorf("consumer.%[1]s=%[2]d must be from %[3]d to %[4]d, the broker's group.consumer.min.%[1]s and group.consumer.max.%[1]s", suffix, value, low, high)
-			}
-		}
-		g := v.group()
-		return shorter("consumer.heartbeat.interval.ms", g.ConsumerHeartbeatInterval, "consumer.session.timeout.ms", g.ConsumerSessionTimeout)
+		return b.checkGroup(overrides)
 	}
 }

@@ -91,12 +91,6 @@ type Broker struct {
 	GroupInitialRebalanceDelay         time.Duration `setting:"group.initial.rebalance.delay.ms"`
 	GroupCoordinatorMaxBytes           int64         `setting:"group.coordinator.max.bytes"`
 	GroupMaxSize                       int           `setting:"group.max.size"`
-	GroupConsumerSessionTimeout        time.Duration `setting:"group.consumer.session.timeout.ms"`
-	GroupConsumerMinSessionTimeout     time.Duration `setting:"group.consumer.min.session.timeout.ms"`
-	GroupConsumerMaxSessionTimeout     time.Duration `setting:"group.consumer.max.session.timeout.ms"`
-	GroupConsumerHeartbeatInterval     time.Duration `setting:"group.consumer.heartbeat.interval.ms"`
-	GroupConsumerMinHeartbeatInterval  time.Duration `setting:"group.consumer.min.heartbeat.interval.ms"`
-	GroupConsumerMaxHeartbeatInterval  time.Duration `setting:"group.consumer.max.heartbeat.interval.ms"`
 	GroupConsumerMaxSize               int           `setting:"group.consumer.max.size"`
 	GroupConsumerAssignors             []string      // "uniform" and "range"; the first is the default
 	GroupConsumerMigrationPolicy       string        `setting:"group.consumer.migration.policy"` // bidirectional, upgrade, downgrade or disabled
@@ -107,6 +101,7 @@ type Broker struct {
 	OffsetsTopicNumPartitions          int32         `setting:"offsets.topic.num.partitions"`
 	OffsetsTopicReplicationFactor      int           `setting:"offsets.topic.replication.factor"` // see IsSet
 	OffsetsTopicSegmentBytes           int64         `setting:"offsets.topic.segment.bytes"`
+	Share                              Share
 
 	// Transactions and producer IDs.
 	TransactionMaxTimeout                              time.Duration `setting:"transaction.max.timeout.ms"`

@@ -90,6 +90,7 @@ func (b *Broker) deriveDefaults(host machine) error {
 func (b *Broker) decode() {
 	v := b.view()
 	v.fill(b)
+	v.fill(&b.Share)
 	b.LogLevel = strings.ToLower(b.LogLevel)
 	b.GroupConsumerMigrationPolicy = strings.ToLower(b.GroupConsumerMigrationPolicy)
 	b.GroupCoordinatorRebalanceProtocols = splitList(strings.ToLower(v.get("group.coordinator.rebalance.protocols")))
@@ -127,10 +128,6 @@ func (b *Broker) checkRelations() error {
 		{"replica.fetch.wait.max.ms", "replica.lag.time.max.ms"},
 		{"replica.fetch.wait.max.ms", "replica.socket.timeout.ms"},
 		{"group.min.session.timeout.ms", "group.max.session.timeout.ms"},
-		{"group.consumer.min.session.timeout.ms", "group.consumer.session.timeout.ms"},
-		{"group.consumer.session.timeout.ms", "group.consumer.max.session.timeout.ms"},
-		{"group.consumer.min.heartbeat.interval.ms", "group.consumer.heartbeat.interval.ms"},
-		{"group.consumer.heartbeat.interval.ms", "group.consumer.max.heartbeat.interval.ms"},
 	} {
 		if err := v.atMost(pair[0], pair[1]); err != nil {
 			return err
@@ -156,7 +153,7 @@ func (b *Broker) checkRelations() error {
 	if err := shorter("broker.heartbeat.interval.ms", b.BrokerHeartbeatInterval, "broker.session.timeout.ms", b.BrokerSessionTimeout); err != nil {
 		return err
 	}
-	return shorter("group.consumer.heartbeat.interval.ms", b.GroupConsumerHeartbeatInterval, "group.consumer.session.timeout.ms", b.GroupConsumerSessionTimeout)
+	return b.checkGroupDefaults()
 }
 
 func (v view) atMost(low, high string) error {

@@ -61,7 +61,10 @@ func TestStoredValuesFromANewerReleaseArePassedOver(t *testing.T) {
 
 func TestGroupOverridesStayWithinTheBrokersLimits(t *testing.T) {
 	b := broker(t, "")
-	equal(t, "inside", *b.Group(settings("consumer.session.timeout.ms=50000")), Group{50 * time.Second, 5 * time.Second})
+	inside := *b.Group(nil)
+	inside.ConsumerSessionTimeout = 50 * time.Second
+	equal(t, "inside", *b.Group(settings("consumer.session.timeout.ms=50000")), inside)
+	equal(t, "a share group's", b.Group(settings("share.delivery.count.limit=99")).ShareDeliveryCountLimit, 10)
 	equal(t, "outside", b.Group(settings("consumer.session.timeout.ms=1")).ConsumerSessionTimeout, 45*time.Second)
 }
 

@@ -4,7 +4,7 @@ import "slices"
 
 func groupSettings() []*setting {
 	return []*setting{
-		row("group.coordinator.rebalance.protocols", list, "classic,consumer", "Group protocols that are served. classic is required; share and streams are accepted but not served.").
+		row("group.coordinator.rebalance.protocols", list, "classic,consumer", "Group protocols that are served. classic is required; share groups are served whether or not it is listed, as in Kafka, and streams is accepted but not served.").
 			oneOfAnyCase("classic", "consumer", "share", "streams"),
 		row("group.min.session.timeout.ms", integer, "6000", "Shortest session timeout that a member of a classic group may ask for.").atLeast(0),
 		row("group.max.session.timeout.ms", integer, "1800000", "Longest session timeout that a member of a classic group may ask for.").atLeast(1),
@@ -58,20 +58,7 @@ func perGroupSettings() []*setting {
 			bare("consumer.assignment.interval.ms", integer, "1000").from("group.consumer.assignment.interval.ms", 1),
 			bare("consumer.assignor.offload.enable", boolean, "true").from("group.consumer.assignor.offload.enable", 1).hidden(),
 		),
-		classed(refused, noShareGroups,
-			bare("errors.deadletterqueue.copy.record.enable", boolean, "false"),
-			bare("errors.deadletterqueue.topic.name", text, ""),
-			bare("share.assignment.interval.ms", integer, "1000"),
-			bare("share.assignor.offload.enable", boolean, "true").hidden(),
-			bare("share.auto.offset.reset", text, "latest"),
-			bare("share.delivery.count.limit", integer, "5"),
-			bare("share.heartbeat.interval.ms", integer, "5000"),
-			bare("share.isolation.level", text, "read_uncommitted"),
-			bare("share.partition.max.record.locks", integer, "2000"),
-			bare("share.record.lock.duration.ms", integer, "30000"),
-			bare("share.renew.acknowledge.enable", boolean, "true"),
-			bare("share.session.timeout.ms", integer, "45000"),
-		),
+		perShareGroupSettings(),
 		classed(refused, noStreamsGroups,
 			bare("streams.acceptable.recovery.lag", long, "10000").hidden(),
 			bare("streams.assignment.interval.ms", integer, "1000"),

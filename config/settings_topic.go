@@ -54,6 +54,7 @@ func topicSettings() []*setting {
 			atLeast(1).from("log.flush.interval.messages", 1),
 		row("flush.ms", long, maxLong, "Any value but the default makes every write sync, even with log.sync=false.").
 			atLeast(0).from("log.flush.interval.ms", 1).from("log.flush.scheduler.interval.ms", 1),
+		row("errors.deadletterqueue.group.enable", boolean, "false", "Lets share groups write their dead letters to the topic."),
 		row("leader.replication.throttled.replicas", list, "", "Replicas that leader.replication.throttled.rate limits while they lead.").replicaList(),
 		row("follower.replication.throttled.replicas", list, "", "Replicas that follower.replication.throttled.rate limits while they catch up.").replicaList(),
 	},
@@ -72,6 +73,5 @@ func topicSettings() []*setting {
 			bare("remote.log.delete.on.disable", boolean, "false"),
 		),
 		classed(refused, noTieredStorage, bare("remote.storage.enable", boolean, "false")),
-		classed(refused, noShareGroups, bare("errors.deadletterqueue.group.enable", boolean, "false")),
 	)
 }

@@ -29,6 +29,7 @@ type Topic struct {
 	LogAppendTime               bool
 	Sync                        bool `setting:"log.sync"`
 	UncleanLeaderElectionEnable bool `setting:"unclean.leader.election.enable"`
+	TakesDeadLetters            bool `setting:"errors.deadletterqueue.group.enable"`
 	LeaderThrottled             ThrottledReplicas
 	FollowerThrottled           ThrottledReplicas
 }

@@ -44,11 +44,25 @@ func (w *BatchBuilder) Reset(header BatchHeader) {
 
 // Add copies a record into the batch. A nil key or value is null.
 func (w *BatchBuilder) Add(timestampMs int64, key, value []byte) {
+	w.AddWithHeaders(timestampMs, key, value, noHeaders)
+}
+
+// EncodeHeaders returns a record's headers, given each key and its value in turn.
+func EncodeHeaders(keysAndValues ...string) []byte {
+	encoded := binary.AppendVarint(nil, int64(len(keysAndValues)/2))
+	for _, text := range keysAndValues {
+		encoded = append(binary.AppendVarint(encoded, int64(len(text))), text...)
+	}
+	return encoded
+}
+
+// AddWithHeaders is Add for a record with headers from EncodeHeaders.
+func (w *BatchBuilder) AddWithHeaders(timestampMs int64, key, value, headers []byte) {
 	if w.count == 0 {
 		w.batch.putInt64(firstTimestampAt, timestampMs)
 	}
 	w.batch.putInt64(maxTimestampAt, max(w.batch.MaxTimestamp(), timestampMs))
-	record := Record{Offset: int64(w.count), Timestamp: timestampMs, Key: key, Value: value, headers: noHeaders}
+	record := Record{Offset: int64(w.count), Timestamp: timestampMs, Key: key, Value: value, headers: headers}
 	w.batch = appendRecord(w.batch, &record, 0, w.batch.FirstTimestamp())
 	w.count++
 }

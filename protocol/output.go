@@ -56,6 +56,15 @@ func (o *Output) AddResponse(correlationID int32, resp kmsg.Response) {
 // topics, carries records[i]. It takes over the pins and keeps no reference to resp or records.
 // Partitions with no records get empty ones, never null, which some clients cannot read.
 func (o *Output) AddFetchResponse(correlationID int32, resp *kmsg.FetchResponse, records [][]Span) {
+	o.addWithRecords(correlationID, resp, records)
+}
+
+// AddShareFetchResponse is AddFetchResponse for a ShareFetch.
+func (o *Output) AddShareFetchResponse(correlationID int32, resp *kmsg.ShareFetchResponse, records [][]Span) {
+	o.addWithRecords(correlationID, resp, records)
+}
+
+func (o *Output) addWithRecords(correlationID int32, resp kmsg.Response, records [][]Span) {
 	// Null and empty records take the same room, so two encodings, one with each, differ exactly
 	// where the records belong. No knowledge of any version's layout is needed.
 	setRecords(resp, records, nil)
@@ -95,17 +104,26 @@ func (o *Output) AddFetchResponse(correlationID int32, resp *kmsg.FetchResponse,
 }
 
 // setRecords gives placeholder to each partition that has spans, and no records to the others.
-func setRecords(resp *kmsg.FetchResponse, records [][]Span, placeholder []byte) {
+func setRecords(resp kmsg.Response, records [][]Span, placeholder []byte) {
 	i := 0
-	for t := range resp.Topics {
-		partitions := resp.Topics[t].Partitions
-		for p := range partitions {
-			if i < len(records) && len(records[i]) > 0 {
-				partitions[p].RecordBatches = placeholder
-			} else {
-				partitions[p].RecordBatches = []byte{}
+	next := func() []byte {
+		if i++; i <= len(records) && len(records[i-1]) > 0 {
+			return placeholder
+		}
+		return []byte{}
+	}
+	switch resp := resp.(type) {
+	case *kmsg.FetchResponse:
+		for t := range resp.Topics {
+			for p := range resp.Topics[t].Partitions {
+				resp.Topics[t].Partitions[p].RecordBatches = next()
 			}
-			i++
+		}
+	case *kmsg.ShareFetchResponse:
+		for t := range resp.Topics {
+			for p := range resp.Topics[t].Partitions {
+				resp.Topics[t].Partitions[p].Records = next()
+			}
 		}
 	}
 	if i < len(records) {
@@ -113,7 +131,7 @@ func setRecords(resp *kmsg.FetchResponse, records [][]Span, placeholder []byte) 
 	}
 }
 
-func encodeToScratch(resp *kmsg.FetchResponse) *scratch {
+func encodeToScratch(resp kmsg.Response) *scratch {
 	s := getScratch()
 	s.bytes = resp.AppendTo(s.bytes)
 	return s

@@ -33,6 +33,7 @@ type Partition struct {
 	closed    error // why the replica is permanently out of service
 	waiters   []waiter
 	watchers  []*sessionPartition
+	listeners []*func()
 	unsettled bool // queued for Tick
 }
 

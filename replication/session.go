@@ -189,6 +189,9 @@ const (
 )
 
 func (p *Partition) markWatchers(concerned audience, fx *effects) {
+	if concerned != followers {
+		p.tellListeners(fx)
+	}
 	for _, e := range p.watchers {
 		s := e.session
 		if concerned == followers && !s.follower {

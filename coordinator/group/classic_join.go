@@ -63,6 +63,9 @@ func (s *Shard) join(req *joinRequest, reply joinReply) error {
 		return err
 	}
 	g := s.groups[req.group]
+	if g.isShare() {
+		return kerr.InconsistentGroupProtocol
+	}
 	if g != nil && g.consumer != nil && !g.isEmpty() {
 		return g.consumer.joinClassic(req, reply)
 	}

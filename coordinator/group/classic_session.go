@@ -20,7 +20,7 @@ type classicHost interface {
 // classicHost returns the group that a classic member's request is for. Without one the sender is unknown.
 func (s *Shard) classicHost(id string) (classicHost, error) {
 	switch g := s.groups[id]; {
-	case g != nil && g.consumer != nil:
+	case g != nil && g.consumer != nil && !g.consumer.share:
 		return g.consumer, nil
 	case g != nil && g.classic != nil:
 		return g.classic, nil

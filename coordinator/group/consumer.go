@@ -26,6 +26,7 @@ const (
 type consumerGroup struct {
 	shard *Shard
 	id    string
+	share bool
 
 	// These change only in Apply.
 	epoch          int32
@@ -121,7 +122,7 @@ func (s *Shard) consumerGroup(id string) (*consumerGroup, error) {
 	switch g := s.groups[id]; {
 	case g == nil:
 		return nil, protocol.Errorf(kerr.GroupIDNotFound, "Group %s not found.", id)
-	case g.consumer == nil:
+	case g.consumer == nil || g.consumer.share:
 		return nil, protocol.Errorf(kerr.GroupIDNotFound, "Group %s is not a consumer group.", id)
 	default:
 		return g.consumer, nil
@@ -136,6 +137,8 @@ func (c *consumerGroup) state() groupState {
 	switch {
 	case len(c.members) == 0:
 		return empty
+	case c.share:
+		return stable
 	case c.epoch > c.targetEpoch:
 		return assigning
 	}
@@ -224,9 +227,12 @@ func (c *consumerGroup) startTimers() {
 }
 
 func (c *consumerGroup) keepAlive(m *consumerMember) {
-	if m.classic != nil {
+	switch {
+	case m.classic != nil:
 		m.session.Reset(millis(m.classic.sessionTimeoutMs))
-	} else {
+	case c.share:
+		m.session.Reset(c.config().ShareSessionTimeout)
+	default:
 		m.session.Reset(c.config().ConsumerSessionTimeout)
 	}
 }
@@ -306,8 +312,12 @@ func (c *consumerGroup) makeRoom(previous *consumerMember, p *profile) error {
 		}
 		return c.shard.admitChange(growth, kerr.GroupMaxSizeReached)
 	}
-	if limit := c.shard.config().GroupConsumerMaxSize; len(c.members) >= limit {
-		return protocol.Errorf(kerr.GroupMaxSizeReached, "the group has reached group.consumer.max.size (%d)", limit)
+	kind, limit := consumerProtocolType, c.shard.config().GroupConsumerMaxSize
+	if c.share {
+		kind, limit = shareType, c.shard.config().Share.MaxMembers
+	}
+	if len(c.members) >= limit {
+		return protocol.Errorf(kerr.GroupMaxSizeReached, "the group has reached group.%s.max.size (%d)", kind, limit)
 	}
 	return c.shard.admit(p.size(), kerr.GroupMaxSizeReached)
 }

@@ -225,7 +225,11 @@ func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(sl
 // heartbeatInterval is short just after the group changed and doubles back to the configured one. It stays
 // short for a member that waits for partitions, for as long as their owner should take to notice.
 func (c *consumerGroup) heartbeatInterval(m *consumerMember) time.Duration {
-	configured := c.config().ConsumerHeartbeatInterval
+	settings := c.config()
+	configured := settings.ConsumerHeartbeatInterval
+	if c.share {
+		configured = settings.ShareHeartbeatInterval
+	}
 	hurried := max(hurriedInterval, time.Duration(len(c.members))*hurriedSpacing)
 	calm := c.shard.host.Now().Sub(time.UnixMilli(c.changedMs))
 	if m.state == memberUnreleased && calm < 2*configured {

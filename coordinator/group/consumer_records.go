@@ -36,22 +36,22 @@ func readTags(r *kbin.Reader) (tag0 []byte) {
 }
 
 func (c *consumerGroup) addEpoch(batch *coordinator.Batch, epoch int32, topicsHash int64) {
-	batch.Add(groupKey(groupEpochRecord, c.id), endStruct(kbin.AppendInt32(newValue(), epoch), kbin.AppendInt64(nil, topicsHash)))
+	batch.Add(c.groupKey(groupEpochRecord), endStruct(kbin.AppendInt32(newValue(), epoch), kbin.AppendInt64(nil, topicsHash)))
 }
 
 func (c *consumerGroup) addTargetEpoch(batch *coordinator.Batch, epoch int32) {
-	batch.Add(groupKey(targetEpochRecord, c.id), endStruct(kbin.AppendInt32(newValue(), epoch), nil))
+	batch.Add(c.groupKey(targetEpochRecord), endStruct(kbin.AppendInt32(newValue(), epoch), nil))
 }
 
 func (c *consumerGroup) addTarget(batch *coordinator.Batch, memberID string, target partitionSet) {
-	batch.Add(memberKey(targetAssignmentRecord, c.id, memberID), endStruct(appendPartitions(newValue(), target, false), nil))
+	batch.Add(c.memberKey(targetAssignmentRecord, memberID), endStruct(appendPartitions(newValue(), target, false), nil))
 }
 
 func (c *consumerGroup) addHolding(batch *coordinator.Batch, memberID string, h *holding) {
 	value := kbin.AppendInt32(kbin.AppendInt32(newValue(), h.epoch), h.previousEpoch)
 	value = kbin.AppendInt8(value, int8(h.state))
 	value = appendPartitions(appendPartitions(value, h.assigned, true), h.revoking, true)
-	batch.Add(memberKey(currentAssignmentRecord, c.id, memberID), endStruct(value, nil))
+	batch.Add(c.memberKey(currentAssignmentRecord, memberID), endStruct(value, nil))
 }
 
 func (c *consumerGroup) addProfile(batch *coordinator.Batch, memberID string, p *profile) {
@@ -74,12 +74,12 @@ func (c *consumerGroup) addProfile(batch *coordinator.Batch, memberID string, p 
 		}
 		classic = endStruct(classic, nil)
 	}
-	batch.Add(memberKey(memberProfileRecord, c.id, memberID), endStruct(value, classic))
+	batch.Add(c.memberKey(memberProfileRecord, memberID), endStruct(value, classic))
 }
 
 func (c *consumerGroup) addMemberTombstones(batch *coordinator.Batch, memberID string) {
 	for _, kind := range []recordType{currentAssignmentRecord, targetAssignmentRecord, memberProfileRecord} {
-		batch.Add(memberKey(kind, c.id, memberID), nil)
+		batch.Add(c.memberKey(kind, memberID), nil)
 	}
 }
 
@@ -150,7 +150,7 @@ func readProfile(r *kbin.Reader) (profile, error) {
 }
 
 // applyConsumer makes no assumption about what came before, since compaction may have removed it.
-func (s *Shard) applyConsumer(g *group, kind recordType, key *kbin.Reader, record protocol.Record) error {
+func (s *Shard) applyConsumer(g *group, kind recordType, share bool, key *kbin.Reader, record protocol.Record) error {
 	var memberID string
 	if kind != groupEpochRecord && kind != targetEpochRecord {
 		memberID = key.UnsafeString()
@@ -158,12 +158,16 @@ func (s *Shard) applyConsumer(g *group, kind recordType, key *kbin.Reader, recor
 	if err := key.Complete(); err != nil {
 		return err
 	}
+	if g.consumer != nil && g.consumer.share != share { // A release without share groups has reused the ID.
+		g.applyConsumerTombstone(groupEpochRecord, "")
+	}
 	if record.Value == nil {
 		g.applyConsumerTombstone(kind, memberID)
 		return nil
 	}
 	if g.consumer == nil {
 		g.consumer = s.newConsumer(g.id)
+		g.consumer.share = share
 	}
 	c, value := g.consumer, &kbin.Reader{Src: record.Value}
 	value.Int16() // the version; later ones add only tagged fields

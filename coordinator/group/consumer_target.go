@@ -82,7 +82,12 @@ func (c *consumerGroup) updateTarget(urgent bool) error {
 		c.nextAssignMs = now + min(int64(work/assignWorkPerMs), maxAssignPause)
 	}
 	assign := assignUniformly
-	if c.assignorName() == "range" {
+	if c.share {
+		assign = assignShared
+		if err := c.startProgress(problem.topics); err != nil {
+			return err
+		}
+	} else if c.assignorName() == "range" {
 		assign = assignRanges
 	}
 	batch := c.shard.host.Begin()

@@ -48,7 +48,7 @@ func (c *Coordinator) DeleteOffsets(req *kmsg.OffsetDeleteRequest, done func(*km
 
 func (s *Shard) deleteOffsets(req *kmsg.OffsetDeleteRequest, resp *kmsg.OffsetDeleteResponse) error {
 	g := s.groups[req.Group]
-	if g == nil {
+	if g == nil || g.isShare() {
 		return kerr.GroupIDNotFound
 	}
 	if !g.isEmpty() && g.classic != nil && g.classic.protocolType != consumerProtocolType {
@@ -95,6 +95,9 @@ func (s *Shard) deleteGroup(g *group) error {
 	if err := s.eraseOffsets(g, g.selectOffsets(func(string, *storedOffset) bool { return true })); err != nil {
 		return err
 	}
+	if err := s.eraseProgress(g, func(protocol.TopicID) bool { return true }); err != nil {
+		return err
+	}
 	batch := s.host.Begin()
 	g.addTombstones(batch)
 	if err := batch.Append(); err != nil {
@@ -113,8 +116,8 @@ func (g *group) addTombstones(batch *coordinator.Batch) {
 		for _, memberID := range sortedKeys(g.consumer.members) {
 			g.consumer.addMemberTombstones(batch, memberID)
 		}
-		batch.Add(groupKey(targetEpochRecord, g.id), nil)
-		batch.Add(groupKey(groupEpochRecord, g.id), nil)
+		batch.Add(g.consumer.groupKey(targetEpochRecord), nil)
+		batch.Add(g.consumer.groupKey(groupEpochRecord), nil)
 	}
 }
 
@@ -182,6 +185,9 @@ func (s *Shard) purgeDeletedTopics() error {
 			return false
 		})
 		if err := s.eraseOffsets(g, doomed); err != nil {
+			return err
+		}
+		if err := s.eraseProgress(g, func(topic protocol.TopicID) bool { return catalog.TopicByID(topic) == nil }); err != nil {
 			return err
 		}
 	}

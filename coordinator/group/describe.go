@@ -48,7 +48,9 @@ func passes(filter []string, value string) bool {
 
 func (g *group) listing() kmsg.ListGroupsResponseGroup {
 	entry := kmsg.ListGroupsResponseGroup{Group: g.id, GroupState: string(empty), GroupType: "classic"}
-	if g.consumer != nil {
+	if g.isShare() {
+		entry.ProtocolType, entry.GroupState, entry.GroupType = shareType, string(g.consumer.state()), shareType
+	} else if g.consumer != nil {
 		entry.ProtocolType, entry.GroupState, entry.GroupType = consumerProtocolType, string(g.consumer.state()), "consumer"
 	} else if g.classic != nil {
 		entry.ProtocolType, entry.GroupState = g.classic.protocolType, string(g.classic.state)

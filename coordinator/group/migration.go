@@ -50,6 +50,8 @@ func (s *Shard) groupToJoin(id string) (*consumerGroup, error) {
 	switch {
 	case g == nil:
 		return s.newConsumer(id), nil
+	case g.isShare():
+		return nil, g.errIsShare()
 	case g.consumer != nil:
 		return g.consumer, nil
 	}

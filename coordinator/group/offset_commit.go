@@ -131,6 +131,8 @@ func (s *Shard) commitOffsets(req *CommitRequest) error {
 // checkCommit decides whether the sender may commit for a group, which may be nil.
 func (g *group) checkCommit(req *CommitRequest) error {
 	switch {
+	case g.isShare():
+		return g.errIsShare()
 	case req.Generation < 0 && (g == nil || g.isEmpty()):
 		return nil
 	case g == nil && req.knowsMemberEpochs():

@@ -45,7 +45,7 @@ func NoOffset(partition int32, code int16) kmsg.OffsetFetchResponseGroupTopicPar
 
 func (f *offsetFetch) read(s *Shard, req *kmsg.OffsetFetchRequestGroup) ([]kmsg.OffsetFetchResponseGroupTopic, error) {
 	g, catalog := s.groups[req.Group], s.catalog()
-	if g == nil {
+	if g == nil || g.isShare() {
 		g = &group{}
 	}
 	if g.consumer != nil && (req.MemberID != nil || req.MemberEpoch >= 0) {

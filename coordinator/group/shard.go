@@ -56,6 +56,7 @@ type group struct {
 	stored   *kmsg.GroupMetadataValue
 	classic  *classicGroup
 	consumer *consumerGroup
+	progress map[protocol.PartitionID]*progress // of a share group
 
 	storedBytes int // charged for stored
 }
@@ -84,7 +85,12 @@ func (s *Shard) Apply(record protocol.Record, producerID int64) error {
 		s.recharge(&g.storedBytes, len(record.Value))
 		err = g.applyClassic(record.Value)
 	case groupEpochRecord, memberProfileRecord, targetEpochRecord, targetAssignmentRecord, currentAssignmentRecord:
-		err = s.applyConsumer(s.ensureGroup(groupID), kind, &key, record)
+		err = s.applyConsumer(s.ensureGroup(groupID), kind, false, &key, record)
+	case shareRecords + groupEpochRecord, shareRecords + memberProfileRecord, shareRecords + targetEpochRecord,
+		shareRecords + targetAssignmentRecord, shareRecords + currentAssignmentRecord:
+		err = s.applyConsumer(s.ensureGroup(groupID), kind-shareRecords, true, &key, record)
+	case progressRecord:
+		err = s.applyProgress(s.ensureGroup(groupID), &key, record.Value)
 	}
 	if err != nil {
 		return fmt.Errorf("record of type %d at offset %d: %w", kind, record.Offset, err)
@@ -146,7 +152,9 @@ func (s *Shard) forget(g *group) {
 	s.charge(-groupBytes - len(g.id))
 }
 
-func (g *group) hasOffsets() bool { return len(g.offsets) > 0 || len(g.pending) > 0 }
+func (g *group) hasOffsets() bool {
+	return len(g.offsets) > 0 || len(g.pending) > 0 || len(g.progress) > 0
+}
 
 // isEmpty reports whether the group has no members and is not rebalancing.
 func (g *group) isEmpty() bool {

@@ -1,0 +1,59 @@
+package share
+
+import (
+	"slices"
+
+	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/replication"
+	"github.com/weirmq/weir/storage/producers"
+)
+
+// reading is whole batches, in order. The log holds nothing else from where the read began up to next.
+type reading struct {
+	spans   []protocol.Span
+	batches []batch
+	next    int64
+}
+
+// readPlan reads the batches that overlap wanted, as far as maxBytes allows.
+func readPlan(partition *replication.Partition, wanted stretch, bounds replication.Bounds, maxBytes int, atLeastOne bool) (r reading, err error) {
+	upto := bounds.Visible
+	if wanted.next < upto {
+		// The log gives whole batches only, so the read must go to the end of the last offset's batch.
+		spans, next, err := partition.ReadWithin(bounds, wanted.next-1, upto, 0, true)
+		if protocol.ReleaseSpans(spans); err != nil {
+			return r, err
+		}
+		upto = max(next, wanted.next)
+	}
+	if r.spans, r.next, err = partition.ReadWithin(bounds, wanted.first, upto, max(maxBytes, 0), atLeastOne); err != nil {
+		return r, err
+	}
+	var aborted []producers.Aborted
+	if bounds.ReadCommitted && len(r.spans) > 0 {
+		aborted = partition.Log().AbortedIn(wanted.first, r.next)
+	}
+	err = protocol.EachHeader(r.spans, func(b protocol.Batch) {
+		r.batches = append(r.batches, batch{stretch{b.BaseOffset(), b.NextOffset()}, b.Size(), isAborted(b, aborted)})
+	})
+	return r, err
+}
+
+func isAborted(b protocol.Batch, aborted []producers.Aborted) bool {
+	return b.IsTransactional() && !b.IsControl() && slices.ContainsFunc(aborted, func(a producers.Aborted) bool {
+		return a.ProducerID == b.ProducerID() && a.FirstOffset <= b.BaseOffset() && b.BaseOffset() < a.LastOffset
+	})
+}
+
+// trim returns the batches that overlap kept, and releases the rest.
+func (r *reading) trim(kept stretch) []protocol.Span {
+	skip, length := 0, 0
+	for _, b := range r.batches {
+		if b.next <= kept.first {
+			skip += b.bytes
+		} else if b.first < kept.next {
+			length += b.bytes
+		}
+	}
+	return protocol.CutSpans(r.spans, skip, length)
+}
