@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/weirmq/weir/async"
 )
 
 // Drain moves the node's leaderships to other nodes, ahead of Close. It gives up early if etcd is
@@ -24,7 +26,7 @@ func (m *Member) Drain(ctx context.Context) error {
 	defer giveUp(nil)
 	watcher.Go(func() {
 		longestElection := 2 * m.cfg.ControllerQuorumElectionTimeout
-		for available := time.Now(); sleep(ctx, maxPause); {
+		for available := time.Now(); async.Sleep(ctx, maxPause); {
 			if trouble := m.trouble(server); trouble == nil {
 				available = time.Now()
 			} else if time.Since(available) > longestElection {

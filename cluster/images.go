@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/cluster/metadata"
 )
 
@@ -141,7 +142,7 @@ func (f *images) follow(ctx context.Context, following func()) error {
 		}
 		if reload = errors.Is(err, metadata.ErrCompacted); !reload && ctx.Err() == nil {
 			f.log.Debug("watching etcd again", zap.Error(err))
-			sleep(ctx, maxPause)
+			async.Sleep(ctx, maxPause)
 		}
 	}
 	return nil

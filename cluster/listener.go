@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/cluster/etcd"
 	"github.com/weirmq/weir/cluster/peer"
 )
@@ -63,7 +64,7 @@ func (l *controllerListener) accept(ctx context.Context) {
 			<-slots
 			if !errors.Is(err, net.ErrClosed) {
 				l.log.Warn("cannot accept on the controller listener", zap.Error(err))
-				sleep(ctx, time.Second)
+				async.Sleep(ctx, time.Second)
 			}
 			continue
 		}

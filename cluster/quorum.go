@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/cluster/etcd"
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/cluster/peer"
@@ -191,7 +192,7 @@ func (q *Quorum) Add(ctx context.Context, node int32) error {
 				return nil
 			}
 		}
-		if !sleep(ctx, maxPause) {
+		if !async.Sleep(ctx, maxPause) {
 			return protocol.Errorf(kerr.RequestTimedOut, "node %d may join, but has not yet: start it with the controller role, and see its log", node)
 		}
 	}

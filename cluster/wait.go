@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/weirmq/weir/async"
 )
 
 const (
@@ -36,18 +38,8 @@ func persist(ctx context.Context, log *zap.Logger, waitingFor string, attempt fu
 			reportedAt, reported = time.Now(), err.Error()
 			log.Warn("waiting for "+waitingFor, zap.String("reason", reported))
 		}
-		if !sleep(ctx, pause) {
+		if !async.Sleep(ctx, pause) {
 			return errors.Join(context.Cause(ctx), err)
 		}
-	}
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

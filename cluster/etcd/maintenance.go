@@ -11,6 +11,8 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+
+	"github.com/weirmq/weir/async"
 )
 
 // How long history is kept, at least. Compaction applies to a whole etcd, so other users of an
@@ -27,7 +29,7 @@ func (s *Store) compactHistory(keep time.Duration) {
 		case <-s.ctx.Done():
 			return
 		case revision := <-s.written:
-			if !sleep(s.ctx, keep) {
+			if !async.Sleep(s.ctx, keep) {
 				return
 			}
 			if err := s.compact(s.ctx, revision); err != nil && !transient(err) && s.ctx.Err() == nil {
@@ -109,7 +111,7 @@ func (s *Store) disarm(ctx context.Context) error {
 				return err
 			}))
 		}
-		if !transient(err) || !sleep(ctx, retryPause) { // shrinking can cause an election
+		if !transient(err) || !async.Sleep(ctx, retryPause) { // shrinking can cause an election
 			return err
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/config"
 )
 
@@ -45,8 +46,11 @@ func DialExternal(c config.Etcd, logger *zap.Logger) (*Store, error) {
 
 // DialVoters returns a store in the etcd that other nodes embed, given some of their controller listeners.
 func DialVoters(addresses []string, dial func(context.Context, string) (net.Conn, error), logger *zap.Logger) *Store {
-	r := &remote{seeds: addresses, discover: true, template: clientv3.Config{DialOptions: []grpc.DialOption{grpc.WithContextDialer(dial)}}}
-	return r.start(embeddedPrefix, embeddedHistory, logger)
+	return voters(addresses, dial).start(embeddedPrefix, embeddedHistory, logger)
+}
+
+func voters(addresses []string, dial func(context.Context, string) (net.Conn, error)) *remote {
+	return &remote{seeds: addresses, discover: true, template: clientv3.Config{DialOptions: []grpc.DialOption{grpc.WithContextDialer(dial)}}}
 }
 
 func clientTLS(c config.Etcd) (*tls.Config, error) {
@@ -72,7 +76,8 @@ type remote struct {
 	seeds    []string
 	discover bool // whether to use the members that the seeds name
 
-	clusterID uint64 // etcd's, from the first answer
+	clusterID  uint64 // etcd's, from the first answer
+	discovered time.Time
 
 	mu      sync.Mutex
 	known   []string
@@ -80,9 +85,15 @@ type remote struct {
 }
 
 func (r *remote) start(prefix string, history time.Duration, logger *zap.Logger) *Store {
-	r.store = newStore(prefix, history, logger)
-	r.known, r.clients = r.seeds, map[string]*clientv3.Client{}
+	r.serve(newStore(prefix, history, logger))
 	r.store.remote = r
+	r.store.workers.Go(r.run)
+	return r.store
+}
+
+// serve readies r to find members for a store.
+func (r *remote) serve(store *Store) {
+	r.store, r.known, r.clients = store, r.seeds, map[string]*clientv3.Client{}
 	r.template.Logger = zap.NewNop()
 	r.template.Context = r.store.ctx
 	r.template.DialKeepAliveTime, r.template.DialKeepAliveTimeout = keepaliveInterval, keepaliveInterval
@@ -93,8 +104,6 @@ func (r *remote) start(prefix string, history time.Duration, logger *zap.Logger)
 		Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
 		MinConnectTimeout: connectTimeout,
 	}))
-	r.store.workers.Go(r.run)
-	return r.store
 }
 
 func (r *remote) run() {
@@ -107,15 +116,19 @@ func (r *remote) run() {
 		}
 		r.store.router.switchTo(nil, err)
 		r.logOut(found)
-		if found.client == nil && !sleep(ctx, probeInterval/2) || ctx.Err() != nil {
+		if found.client == nil && !async.Sleep(ctx, probeInterval/2) || ctx.Err() != nil {
 			break
 		}
 	}
 	r.store.router.switchTo(nil, errClosed)
+	r.close()
+}
+
+func (r *remote) close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, client := range r.clients {
-		_ = client.Close() // reports the cancellation that brought us here
+		_ = client.Close() // its calls have been abandoned
 	}
 	r.clients = nil
 }
@@ -157,7 +170,7 @@ func (r *remote) probeUntilLed(ctx context.Context, endpoint string) probed {
 	p := probed{endpoint: endpoint}
 	if p.client, p.err = r.client(ctx, endpoint); p.err != nil {
 		if errors.Is(p.err, rpctypes.ErrAuthFailed) {
-			sleep(ctx, time.Second) // checking a password is costly for etcd
+			async.Sleep(ctx, time.Second) // checking a password is costly for etcd
 		}
 		return p
 	}
@@ -166,7 +179,7 @@ func (r *remote) probeUntilLed(ctx context.Context, endpoint string) probed {
 		if p.err == nil {
 			return p
 		}
-		if !lacksLeader(p.err) || !sleep(ctx, retryPause) {
+		if !inElection(p.err) || !async.Sleep(ctx, retryPause) {
 			r.logOut(p)
 			return p
 		}
@@ -184,8 +197,9 @@ func (r *remote) logOut(p probed) {
 	}
 }
 
+// probe is linearizable, because a member whose disk hangs goes on answering from what it has.
 func (r *remote) probe(ctx context.Context, client *clientv3.Client) (*pb.ResponseHeader, error) {
-	request := &pb.RangeRequest{Key: []byte(r.store.prefix + clockKey), Serializable: true, CountOnly: true}
+	request := &pb.RangeRequest{Key: []byte(r.store.prefix + clockKey), CountOnly: true}
 	// The bare gRPC stub fails at once, and with the cause, where the client would wait for a connection.
 	response, err := pb.NewKVClient(client.ActiveConnection()).Range(clientv3.WithRequireLeader(ctx), request)
 	return response.GetHeader(), err
@@ -193,29 +207,29 @@ func (r *remote) probe(ctx context.Context, client *clientv3.Client) (*pb.Respon
 
 // stayWith returns when the member fails a probe or has a new leader.
 func (r *remote) stayWith(ctx context.Context, member probed) error {
-	var discovered time.Time
-	check := func() error {
-		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-		defer cancel()
-		header, err := r.probe(ctx, member.client)
-		if err != nil {
-			return errors.New(status.Convert(err).Message())
-		}
-		if header.RaftTerm != member.header.RaftTerm || header.ClusterId != member.header.ClusterId {
-			return errLeaderChanged
-		}
-		if r.discover && time.Since(discovered) > discoveryInterval {
-			discovered = time.Now()
-			return r.learnMembers(ctx, member.client)
-		}
-		return nil
-	}
-	for sleep(ctx, probeInterval) {
-		if err := check(); err != nil {
+	for async.Sleep(ctx, probeInterval) {
+		if err := r.check(ctx, member); err != nil {
 			return err
 		}
 	}
 	return ctx.Err()
+}
+
+func (r *remote) check(ctx context.Context, member probed) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	header, err := r.probe(ctx, member.client)
+	if err != nil {
+		return errors.New(status.Convert(err).Message())
+	}
+	if header.RaftTerm != member.header.RaftTerm || header.ClusterId != member.header.ClusterId {
+		return errLeaderChanged
+	}
+	if r.discover && time.Since(r.discovered) > discoveryInterval {
+		r.discovered = time.Now()
+		return r.learnMembers(ctx, member.client)
+	}
+	return nil
 }
 
 func (r *remote) learnMembers(ctx context.Context, client *clientv3.Client) error {
@@ -284,14 +298,4 @@ func (r *remote) checkConnection(ctx context.Context, c clientv3.Config) error {
 		return err
 	}
 	return ctx.Err()
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

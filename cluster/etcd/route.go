@@ -21,6 +21,9 @@ type route struct {
 	client *clientv3.Client
 	ctx    context.Context
 	end    context.CancelCauseFunc
+	// link lasts through changes of leader, for as long as the routes use the same client.
+	link   context.Context
+	unlink context.CancelFunc
 }
 
 // router holds the current route.
@@ -29,6 +32,8 @@ type router struct {
 	current  *route        // nil while etcd cannot be reached
 	obstacle error         // why current is nil
 	changed  chan struct{} // closed and replaced when current changes
+	// calls counts the requests under way, abandoned ones too.
+	calls sync.WaitGroup
 }
 
 func newRouter() *router {
@@ -39,13 +44,38 @@ func newRouter() *router {
 func (r *router) switchTo(client *clientv3.Client, reason error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.current != nil {
-		r.current.end(reason)
+	r.replace(client, reason)
+}
+
+// renew ends the calls through client, if the route still uses it.
+func (r *router) renew(client *clientv3.Client, reason error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.current != nil && r.current.client == client {
+		r.replace(client, reason)
 	}
+}
+
+func (r *router) replace(client *clientv3.Client, reason error) {
+	if errors.Is(r.obstacle, errClosed) {
+		return
+	}
+	old := r.current
 	r.current, r.obstacle = nil, reason
 	if client != nil {
-		ctx, end := context.WithCancelCause(context.Background())
-		r.current, r.obstacle = &route{client: client, ctx: ctx, end: end}, nil
+		next := &route{client: client}
+		next.ctx, next.end = context.WithCancelCause(context.Background())
+		if old != nil && old.client == client {
+			next.link, next.unlink = old.link, old.unlink
+		} else {
+			next.link, next.unlink = context.WithCancel(context.Background())
+		}
+		r.current, r.obstacle = next, nil
+	}
+	if old != nil {
+		if old.end(reason); old.client != client {
+			old.unlink()
+		}
 	}
 	close(r.changed)
 	r.changed = make(chan struct{})
@@ -83,6 +113,37 @@ func (r *router) call(ctx context.Context, request func(context.Context, *client
 	return err
 }
 
+// ask is call for a request that is abandoned if it outlasts its context or its route. A member in
+// this process runs a request on the caller's goroutine, which then waits for the member's disk.
+func ask[T any](ctx context.Context, r *router, request func(context.Context, *clientv3.Client) (T, error)) (answer T, err error) {
+	err = r.call(ctx, func(ctx context.Context, client *clientv3.Client) error {
+		var got T
+		done := make(chan error, 1)
+		r.start(func() {
+			var err error
+			got, err = request(ctx, client)
+			done <- err
+		})
+		select {
+		case err := <-done:
+			answer = got
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	})
+	return answer, err
+}
+
+// start does nothing once the router is closed, which ends the context of every call.
+func (r *router) start(request func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !errors.Is(r.obstacle, errClosed) {
+		r.calls.Go(request)
+	}
+}
+
 // interruptedError ends a call whose route ended. A write may still commit.
 type interruptedError struct{ reason error }
 
@@ -94,7 +155,7 @@ func (e *interruptedError) Error() string {
 func (s *Server) Store() *Store {
 	client := v3client.New(s.etcd)
 	store := newStore(embeddedPrefix, embeddedHistory, s.log)
-	store.local = s
+	store.local, store.localClient = s, client
 	changed := s.etcd.LeaderChangedNotify()
 	store.router.switchTo(client, nil)
 	store.workers.Go(func() {
@@ -102,7 +163,7 @@ func (s *Server) Store() *Store {
 			select {
 			case <-changed:
 				changed = s.etcd.LeaderChangedNotify()
-				store.router.switchTo(client, errLeaderChanged)
+				store.router.renew(client, errLeaderChanged)
 			case <-store.ctx.Done():
 				store.router.switchTo(nil, errClosed)
 				_ = client.Close() // without a connection it only reports its own cancellation

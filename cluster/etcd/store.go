@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/cluster/metadata"
 )
 
@@ -32,12 +33,14 @@ var ErrFull = errors.New("etcd has reached its quota and refuses writes: run `we
 
 // Store is a metadata.Store under a key prefix of an etcd cluster.
 type Store struct {
-	prefix  string
-	log     *zap.Logger
-	router  *router
-	local   *Server // exactly one of local and remote is set
-	remote  *remote
-	written chan int64 // a revision whose history has yet to be compacted
+	prefix string
+	log    *zap.Logger
+	router *router
+	local  *Server // exactly one of local and remote is set
+	remote *remote
+	// localClient reaches local without a socket.
+	localClient *clientv3.Client
+	written     chan int64 // a revision whose history has yet to be compacted
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -58,6 +61,7 @@ func newStore(prefix string, history time.Duration, log *zap.Logger) *Store {
 func (s *Store) Close() {
 	s.cancel()
 	s.workers.Wait()
+	s.router.calls.Wait()
 }
 
 // Unreachable returns the reason why no member with a leader is in reach, or nil. A store in the
@@ -108,14 +112,13 @@ func revisionOf(clock []*mvccpb.KeyValue) int64 {
 // read retries through elections, which cannot harm a read.
 func (s *Store) read(ctx context.Context, key string, options ...clientv3.OpOption) (response *clientv3.GetResponse, err error) {
 	for {
-		err = s.router.call(ctx, func(ctx context.Context, client *clientv3.Client) error {
-			response, err = client.Get(ctx, s.prefix+key, options...)
-			return err
+		response, err = ask(ctx, s.router, func(ctx context.Context, client *clientv3.Client) (*clientv3.GetResponse, error) {
+			return client.Get(ctx, s.prefix+key, options...)
 		})
 		if err == nil {
 			return response, nil
 		}
-		if !transient(err) || !sleep(ctx, retryPause) {
+		if !transient(err) || !async.Sleep(ctx, retryPause) {
 			return nil, fmt.Errorf("reading from etcd: %w", err)
 		}
 	}
@@ -156,10 +159,8 @@ func (s *Store) Commit(ctx context.Context, txn metadata.Txn) (int64, error) {
 		clock = clientv3.OpGet(s.prefix + clockKey)
 	}
 
-	var response *clientv3.TxnResponse
-	err := s.router.call(ctx, func(ctx context.Context, client *clientv3.Client) (err error) {
-		response, err = client.Txn(ctx).If(guards...).Then(append(ops, clock)...).Commit()
-		return err
+	response, err := ask(ctx, s.router, func(ctx context.Context, client *clientv3.Client) (*clientv3.TxnResponse, error) {
+		return client.Txn(ctx).If(guards...).Then(append(ops, clock)...).Commit()
 	})
 	switch {
 	case errors.Is(err, rpctypes.ErrNoSpace):
@@ -178,7 +179,11 @@ func (s *Store) Commit(ctx context.Context, txn metadata.Txn) (int64, error) {
 	return response.Header.Revision, nil
 }
 
-func lacksLeader(err error) bool { return errors.Is(rpctypes.Error(err), rpctypes.ErrNoLeader) }
+// inElection reports whether a member refused a read only because the cluster is changing its leader.
+func inElection(err error) bool {
+	err = rpctypes.Error(err)
+	return errors.Is(err, rpctypes.ErrNoLeader) || errors.Is(err, rpctypes.ErrLeaderChanged)
+}
 
 // transient reports whether err comes from an election or a lost connection.
 func transient(err error) bool {

@@ -33,7 +33,7 @@ func (s *Store) Follow(ctx context.Context, after int64, established func(), eac
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if route.ctx.Err() == nil || !errors.Is(err, errWatchEnded) {
+		if route.link.Err() == nil || !errors.Is(err, errWatchEnded) {
 			return err
 		}
 	}
@@ -49,9 +49,7 @@ type watch struct {
 func (w *watch) through(ctx context.Context, route *route) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if w.store.local == nil { // a watch of the member in this process has nowhere better to go
-		defer context.AfterFunc(route.ctx, cancel)()
-	}
+	defer context.AfterFunc(route.link, cancel)()
 	responses := route.client.Watch(ctx, w.store.prefix, clientv3.WithPrefix(), clientv3.WithRev(w.after+1), clientv3.WithCreatedNotify())
 	var changes []metadata.KeyValue
 	revision := w.after
