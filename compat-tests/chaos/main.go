@@ -33,6 +33,7 @@ var scenarios = map[string]func(context.Context, *sandbox) error{
 	"faults": runFaults,
 	"disks":  runSickDisks,
 	"roll":   runRoll,
+	"soak":   runSoak,
 }
 
 func main() {

@@ -61,7 +61,7 @@ func unshare(namespace string) error {
 	if err := errors.Join(buildErr, pythonErr, selfErr, toolErr); err != nil {
 		return err
 	}
-	if err := errors.Join(os.Setenv(outerNamespaceVariable, namespace), os.Setenv("COMPAT_WEIR", weir)); err != nil {
+	if err := errors.Join(os.Setenv(outerNamespaceVariable, namespace), os.Setenv("COMPAT_WEIR", weir), os.Setenv("NO_PROXY", "*")); err != nil {
 		return err
 	}
 	return syscall.Exec(tool, slices.Concat([]string{tool, "--net", "--mount", self}, os.Args[1:]), os.Environ())

@@ -11,7 +11,9 @@ IMPATIENT = {"socket.timeout.ms": 3000, "socket.connection.setup.timeout.ms": 20
 
 
 def show(message: Message) -> None:
-    print(message.partition(), message.offset(), (message.key() or b"").decode(), (message.value() or b"").decode())
+    offset = message.offset()  # A record that was retried may be acknowledged without one.
+    print(message.partition(), -1 if offset is None else offset, end=" ")
+    print((message.key() or b"").decode(), (message.value() or b"").decode())
 
 
 def delivered(error: KafkaError | None, message: Message) -> None:
