@@ -168,7 +168,9 @@ func (m *Member) controllerOptions(o Options) controller.Options {
 		options.Transport = transport{nodeID: m.cfg.NodeID, clusterID: clusterID, small: m.peers, bulk: m.bulk}
 	}
 	if o.Local != nil {
-		options.Broker = &controller.BrokerOptions{Endpoints: o.Endpoints, DirIDs: o.Identity.DirIDs, LostUnsynced: o.Identity.LostUnsynced, Local: o.Local}
+		options.Broker = &controller.BrokerOptions{
+			Endpoints: o.Endpoints, DirIDs: o.Identity.DirIDs, LostUnsynced: o.Identity.LostUnsynced, DirFailed: o.Identity.DirFailed, Local: o.Local,
+		}
 	}
 	return options
 }

@@ -39,8 +39,8 @@ func (m *Manager) Apply(image *metadata.Image, brokerEpoch int64) {
 		m.dropReplicas(removed, 0, image.Deleted(before.ID), fx)
 	}
 	if prev.image == nil {
-		m.discardStrays(image)
 		m.noteUnreadable(image)
+		m.discardStrays(image)
 	}
 	everything := prev.image == nil || next.config != prev.config || brokerEpoch != prev.brokerEpoch ||
 		!maps.Equal(image.Brokers, prev.image.Brokers)
@@ -106,6 +106,9 @@ func (m *Manager) openReplica(meta *Topic, index int32, state *metadata.Partitio
 	log := m.unclaimed[id]
 	delete(m.unclaimed, id)
 	if log == nil {
+		if m.unreadable[id] {
+			m.offline.Store(id, reported)
+		}
 		if _, offline := m.offline.Load(id); offline || m.roleIn(state, v) == roleIdle {
 			return nil
 		}
@@ -151,16 +154,17 @@ func (m *Manager) discardStrays(image *metadata.Image) {
 	}
 }
 
-// noteUnreadable takes offline the replicas that may be in a directory which failed before start-up.
+// noteUnreadable keeps a second log from being made for any partition that may have one in a failed
+// directory, even one assigned elsewhere for now: the first would pass for it if the two swapped health.
 func (m *Manager) noteUnreadable(image *metadata.Image) {
 	if !slices.ContainsFunc(m.options.Store.Dirs(), func(dir storage.DirInfo) bool { return dir.Err != nil }) {
 		return
 	}
+	m.unreadable = map[protocol.PartitionID]bool{}
 	for topic := range image.Topics() {
-		for i, state := range topic.Partitions {
-			id := protocol.PartitionID{Topic: topic.ID, Index: int32(i)}
-			if m.unclaimed[id] == nil && slices.Contains(state.Replicas, m.self) {
-				m.offline.Store(id, reported)
+		for i := range topic.Partitions {
+			if id := (protocol.PartitionID{Topic: topic.ID, Index: int32(i)}); m.unclaimed[id] == nil {
+				m.unreadable[id] = true
 			}
 		}
 	}

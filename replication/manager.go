@@ -61,6 +61,8 @@ type Manager struct {
 	view     atomic.Pointer[view]
 	// unclaimed holds the logs found on disk that no partition has opened yet. Guarded by applying.
 	unclaimed map[protocol.PartitionID]*storage.Log
+	// unreadable holds the partitions that may have a log in a directory which failed before start-up.
+	unreadable map[protocol.PartitionID]bool
 
 	topics    catalog
 	sessions  sessionCache

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/weirmq/weir/cluster/metadata"
-	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/simulator/history"
 	"github.com/weirmq/weir/storage"
 )
@@ -25,7 +24,7 @@ func (s *simulation) logOn(node int32, partition *partition) *storage.Log {
 // checkEligibleReplicas holds that whoever the controller might elect has synced all that was ever
 // committed. It finds a fault long before the further ones that would turn it into a loss.
 func (s *simulation) checkEligibleReplicas() error {
-	image := s.control.latest()
+	image := s.latest()
 	for _, partition := range s.partitions {
 		for _, n := range s.nodes {
 			if log := s.logOn(n.id, partition); log != nil {
@@ -35,7 +34,7 @@ func (s *simulation) checkEligibleReplicas() error {
 		state := image.Partition(partition.id)
 		for _, node := range slices.Concat(state.ISR, state.ELR) {
 			log := s.logOn(node, partition)
-			if log != nil && s.processOf(node).memberIn(image).BrokerEpoch != metadata.None && log.Offsets().Synced < partition.committed {
+			if log != nil && log.Offsets().Synced < partition.committed && s.processOf(node).registeredIn(image) {
 				return fmt.Errorf("node %d could lead %s with %+v, though offsets below %d were committed", node, partition, log.Offsets(), partition.committed)
 			}
 		}
@@ -44,9 +43,9 @@ func (s *simulation) checkEligibleReplicas() error {
 }
 
 func (s *simulation) allServing() error {
-	image := s.control.latest()
+	image := s.latest()
 	for _, n := range s.nodes {
-		if p := n.process; p == nil || !p.serving || p.image != image || p.member().BrokerEpoch == metadata.None || !image.Brokers[n.id].Active() {
+		if p := n.process; p == nil || !p.serving || p.image != image || !p.registeredIn(image) || !image.Brokers[n.id].Active() {
 			return fmt.Errorf("node %d is not in service: %+v", n.id, image.Brokers[n.id])
 		}
 	}
@@ -59,7 +58,7 @@ func (s *simulation) settled() error {
 		return err
 	}
 	for _, partition := range s.partitions {
-		state := s.control.latest().Partition(partition.id)
+		state := s.latest().Partition(partition.id)
 		if state.Leader == metadata.None || state.Reassigning() || len(state.ISR) < len(state.Replicas) {
 			return fmt.Errorf("%s is %+v", partition, *state)
 		}
@@ -73,6 +72,13 @@ func (s *simulation) settled() error {
 			}
 		}
 	}
+	for _, n := range s.nodes {
+		for _, log := range n.process.store.Logs() {
+			if state := s.latest().Partition(log.ID()); state == nil || !slices.Contains(state.Replicas, n.id) {
+				return fmt.Errorf("node %d keeps a log of %s that was deleted or moved", n.id, log.Name())
+			}
+		}
+	}
 	return nil
 }
 
@@ -81,35 +87,34 @@ func (s *simulation) consumersCaughtUp() error {
 		return err
 	}
 	for _, c := range s.clients.consumers {
-		for _, p := range c.assignment(s) {
-			if log := s.logOn(c.node, p); log != nil && max(c.positions[p], log.Offsets().Start) < log.Offsets().End {
+		for _, p := range s.writable {
+			if log := s.logOn(c.node, p); log != nil && c.assigned(s, p) && max(c.positions[p], log.Offsets().Start) < log.Offsets().End {
 				return fmt.Errorf("%s is at offset %d of %s, which is %+v", c.name, c.positions[p], p, log.Offsets())
 			}
 		}
 	}
-	return nil
+	return s.mended()
 }
 
 // auditReplicas reads every replica whole, as a consumer would if that replica led.
 func (s *simulation) auditReplicas() {
 	for _, partition := range s.partitions {
-		for _, node := range s.control.latest().Partition(partition.id).Replicas {
+		var ends []history.Ends
+		for _, node := range s.latest().Partition(partition.id).Replicas {
 			log := s.logOn(node, partition)
 			offsets := log.Offsets()
-			var batches []byte
-			s.fail(log.Scan(offsets.Start, offsets.End, func(b protocol.Batch) error {
-				batches = append(batches, b...)
-				return nil
-			}))
 			read := history.Read{Reader: fmt.Sprintf("the audit of node %d", node), From: offsets.Start, ReadCommitted: true, Whole: true}
-			s.fail(decode(&read, batches, log.AbortedIn(offsets.Start, offsets.End)))
-			s.history.Saw(partition.String(), read)
+			reading := s.beginReading(partition, read, log.AbortedIn(offsets.Start, offsets.End))
+			s.fail(log.Scan(offsets.Start, offsets.End, reading.add))
+			s.history.Saw(partition.label, reading.Read)
+			ends = append(ends, history.Ends{Replica: read.Reader, LastStable: offsets.LastStable, HighWatermark: offsets.HighWatermark})
 		}
+		s.history.Settled(partition.label, ends...)
 	}
 }
 
 func (s *simulation) auditOffsets() {
-	for _, name := range s.clients.groups {
-		s.startWriter(name, writer.fetchOffset)
+	for _, r := range s.clients.registers {
+		s.startWriter(r.String(), func(w writer) { w.fetchOffset(r) })
 	}
 }

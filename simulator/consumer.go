@@ -2,12 +2,10 @@ package simulator
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/replication"
 	"github.com/weirmq/weir/simulator/history"
 	"github.com/weirmq/weir/storage/producers"
@@ -33,11 +31,9 @@ func (s *simulation) startConsumer(node int32, readCommitted bool) {
 	s.newHost(clientAddress).every(s.shape.thinkTime/2, c.poll)
 }
 
-func (c *consumer) assignment(s *simulation) []*partition {
+func (c *consumer) assigned(s *simulation, partition *partition) bool {
 	p := s.processOf(c.node)
-	return slices.DeleteFunc(s.partitionsWith(history.Keep, history.Expire, history.Compact), func(partition *partition) bool {
-		return p == nil || p.leaderOf(partition) != c.node && !s.shape.followerReads
-	})
+	return p != nil && !partition.deleted && partition.policy != history.Opaque && (s.shape.followerReads || p.leaderOf(partition) == c.node)
 }
 
 func (c *consumer) poll(t *task) {
@@ -47,6 +43,7 @@ func (c *consumer) poll(t *task) {
 		return
 	}
 	resp, err := fetch(t, c.node, req, requestTimeout)
+	defer t.recycle(resp.buffer)
 	if err != nil || resp.ErrorCode != 0 {
 		c.sessionEpoch = 0
 		return
@@ -71,13 +68,15 @@ func (c *consumer) nextRequest(s *simulation) *kmsg.FetchRequest {
 	if c.sessionEpoch == 0 {
 		clear(c.told)
 	}
-	assigned := c.assignment(s)
-	for _, p := range s.partitions {
+	for _, p := range s.lives {
+		if p.policy == history.Opaque {
+			continue
+		}
 		if s.faulty && s.chance(0.01) {
 			c.positions[p] = s.random.Int64N(c.positions[p] + 1)
 		}
 		switch told, inSession := c.told[p]; {
-		case !slices.Contains(assigned, p):
+		case !c.assigned(s, p):
 			if delete(c.told, p); inSession {
 				req.ForgottenTopics = append(req.ForgottenTopics, kmsg.FetchRequestForgottenTopic{TopicID: p.id.Topic, Partitions: []int32{p.id.Index}})
 			}
@@ -102,11 +101,11 @@ func (c *consumer) take(t *task, p *partition, reply *kmsg.FetchResponseTopicPar
 		for _, a := range reply.AbortedTransactions {
 			aborted = append(aborted, producers.Aborted{ProducerID: a.ProducerID, FirstOffset: a.FirstOffset})
 		}
-		read := history.Read{Reader: c.name, From: c.positions[p], ReadCommitted: c.readCommitted}
-		t.fail(decode(&read, reply.RecordBatches, aborted))
+		read := t.beginReading(p, history.Read{Reader: c.name, From: c.positions[p], ReadCommitted: c.readCommitted}, aborted)
+		t.fail(read.addAll(reply.RecordBatches))
 		t.notef("%s read %s from %d to %d", c.name, p, read.From, read.Upto)
 		t.counts["batches fetched"]++
-		t.history.Saw(p.String(), read)
+		t.history.Saw(p.label, read.Read)
 		c.positions[p] = read.Upto
 	}
 }
@@ -124,40 +123,4 @@ func (c *consumer) skipToStart(t *task, partition *partition) {
 		t.counts["consumer passed by retention"]++
 		c.positions[partition] = start
 	}
-}
-
-// decode adds batches to a read, and skips aborted transactions in the way that Kafka's consumer does.
-func decode(read *history.Read, batches []byte, aborted []producers.Aborted) error {
-	skipping := map[int64]bool{}
-	for read.Upto = read.From; len(batches) > 0; {
-		b, rest, err := protocol.NextBatch(batches)
-		if err != nil {
-			return err
-		}
-		if !b.ChecksumOK() {
-			return fmt.Errorf("%s got a damaged batch at offset %d", read.Reader, b.BaseOffset())
-		}
-		batches, read.Upto = rest, b.NextOffset()
-		aborted = slices.DeleteFunc(aborted, func(a producers.Aborted) bool {
-			skipping[a.ProducerID] = skipping[a.ProducerID] || a.FirstOffset <= b.LastOffset()
-			return a.FirstOffset <= b.LastOffset()
-		})
-		switch {
-		case b.IsControl():
-			if commit, _, err := b.Marker(); err == nil && !commit {
-				delete(skipping, b.ProducerID())
-			}
-		case !b.IsTransactional() || !skipping[b.ProducerID()]:
-			err = b.EachRecord(func(r protocol.Record) error {
-				if r.Offset >= read.From {
-					read.Records = append(read.Records, history.Record{Offset: r.Offset, Key: string(r.Key), Value: string(r.Value)})
-				}
-				return nil
-			})
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

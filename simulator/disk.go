@@ -89,24 +89,29 @@ func (p *process) beforeDiskOperation(op vfs.Op, path string) error {
 func (p *process) takeTime(op vfs.Op, path string) bool {
 	switch t := p.running; {
 	case p.dead, t == nil:
-	case t == p.committer && op == vfs.OpSync && filepath.Base(path) == "weir.journal":
-		return t.park(t.alarm(max(p.between(0, p.shape.syncLatency), p.diskHangsUntil-p.now)))
+	case t == p.committer && op == vfs.OpSync && strings.HasSuffix(path, "/weir.journal"):
+		return t.park(max(p.between(0, p.shape.syncLatency), p.diskHangsUntil-p.now), nil)
 	case t == p.maintainer && p.shape.slowCheckpoints && (op == vfs.OpSync || op == vfs.OpWrite && filepath.Ext(path) == ".log"):
-		return t.park(t.alarm(p.between(0, 20*time.Millisecond)))
+		return t.park(p.between(0, 20*time.Millisecond), nil)
 	case t == p.cleaning && op == vfs.OpSync && filepath.Ext(path) == ".swap":
-		rung := t.alarm(p.between(0, 100*time.Millisecond))
-		return t.park(func() bool { return rung() && p.filesFree() })
+		return p.yieldFiles(t, 100*time.Millisecond)
 	}
 	return true
 }
 
 func (p *process) filesFree() bool { return p.maintainer == nil }
 
-// commit runs a group commit whenever anything else has run, since that may have appended.
+// yieldFiles lets others run for a while. It returns false if the simulation ended meanwhile.
+func (p *process) yieldFiles(t *task, longest time.Duration) bool {
+	return t.park(p.between(0, longest), nil) && t.park(forever, p.filesFree)
+}
+
 func (p *process) commit(t *task) {
 	t.activity = "a commit"
-	for {
+	for wanted := p.store.TakeCommitSignal; ; {
+		t.await(wanted)
 		t.sleep(p.between(0, time.Millisecond))
+		wanted()
 		if p.commits-p.checkpointedCommits > commitsInJournal {
 			t.await(p.filesFree)
 		}
@@ -114,9 +119,7 @@ func (p *process) commit(t *task) {
 		p.committing = true
 		p.store.Commit()
 		p.committing = false
-		if steps := p.steps; p.node.disk.Changes() == changes {
-			t.await(func() bool { return p.steps != steps })
-		} else {
+		if p.node.disk.Changes() != changes {
 			p.commits++
 		}
 	}
@@ -152,10 +155,16 @@ func (p *process) expectOfDisk(err error) {
 	}
 }
 
+func (p *process) expectOfLog(log *storage.Log) {
+	if !p.rots() || !log.Damaged() {
+		p.expectOfDisk(log.Err())
+	}
+}
+
 // checkDirectories stops a node that has lost every disk.
 func (p *process) checkDirectories() {
 	for _, l := range p.store.Logs() {
-		p.expectOfDisk(l.Err())
+		p.expectOfLog(l)
 	}
 	if p.alive() && !slices.ContainsFunc(p.store.Dirs(), func(dir storage.DirInfo) bool { return dir.Err == nil }) {
 		p.node.stop(exited, p.node.downtime())
@@ -194,8 +203,7 @@ func (p *process) move(t *task, log *storage.Log, dir string) {
 	t.activity = "a move"
 	t.await(p.filesFree)
 	err := p.store.MovePaced(context.Background(), log, dir, func(_ context.Context, bytes int) error {
-		rung := t.alarm(p.between(0, 30*time.Millisecond))
-		if bytes > 0 && !t.park(func() bool { return rung() && p.filesFree() }) {
+		if bytes > 0 && !p.yieldFiles(t, 30*time.Millisecond) {
 			return vfs.ErrStopped
 		}
 		return nil
@@ -203,7 +211,7 @@ func (p *process) move(t *task, log *storage.Log, dir string) {
 	p.notef("moved %s to %s: %v", log.Name(), log.Dir(), err)
 	if err == nil {
 		p.counts["log moved between directories"]++
-	} else if !errors.Is(err, kerr.ReassignmentInProgress) && log.Err() == nil && p.counts["full disk"] == 0 {
+	} else if !errors.Is(err, kerr.ReassignmentInProgress) && log.Err() == nil && !p.rots() && p.counts["full disk"] == 0 {
 		p.expectOfDisk(err)
 	}
 }

@@ -2,13 +2,14 @@ package simulator
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/config"
-	"github.com/weirmq/weir/simulator/history"
+	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/storage/vfs"
 )
 
@@ -23,7 +24,7 @@ type fault func(t *task, p *process)
 var (
 	machineFaults = []fault{
 		stopNow, stopInsideDiskOperation, stopInsideDiskOperation, stopAll, terminate, pause, failDisk, hangDisk, fillDisk,
-		moveLog, moveLog, deleteRecords, checkpoint, loseMessages, delayMessages, timeOutMetadataWrites, replaceController, lagImage,
+		moveLog, moveLog, deleteRecords, checkpoint, loseMessages, delayMessages, timeOutMetadataWrites, freezeMetadataStore, lagImage,
 	}
 	clusterFaults = []fault{isolate, cutLinks, cutLinks, wipeDisk, reassign, reassign, preferLeaders, changeMinISR}
 )
@@ -39,6 +40,12 @@ func makeFaults(t *task) {
 		if t.chance(0.5) {
 			chosen = append(chosen, kind)
 		}
+	}
+	if t.shape.transientTopic {
+		chosen = append(chosen, recreateTopic, recreateTopic)
+	}
+	if t.shape.rot {
+		chosen = append(chosen, flipBit, flipBit, flipBit, flipBit)
 	}
 	t.faulty = true
 	active := 0
@@ -108,11 +115,11 @@ func fillDisk(t *task, p *process) {
 // wipeDisk strikes only where another replica is known to hold every committed record.
 func wipeDisk(t *task, p *process) {
 	for _, partition := range t.partitions {
-		state := t.control.latest().Partition(partition.id)
+		state := t.latest().Partition(partition.id)
 		survives := func(node int32) bool {
 			return node != p.id && !t.nodes[node-1].wiped && !slices.Contains(state.Offline, node)
 		}
-		if state.MinISR < 2 || !t.shape.sync || !slices.ContainsFunc(slices.Concat(state.ISR, state.ELR), survives) {
+		if state.MinISR < 2 || !t.shape.sync || t.shape.rot || !slices.ContainsFunc(slices.Concat(state.ISR, state.ELR), survives) {
 			return
 		}
 	}
@@ -142,7 +149,7 @@ func moveLog(t *task, p *process) {
 }
 
 func deleteRecords(t *task, _ *process) {
-	partition := t.partitionsWith(history.Expire)[0]
+	partition := t.partitionNamed(expiringTopic, 0)
 	offset := t.random.Int64N(partition.committed + 1)
 	err := request(t, t.route(partition), requestTimeout, func(t *task, p *process) error {
 		replica, err := p.replica(partition)
@@ -174,10 +181,12 @@ func delayMessages(t *task, p *process) {
 }
 
 func timeOutMetadataWrites(t *task, p *process) {
-	raise(t, &t.control.timeoutChance, 0.6, p.lasting("metadata timeouts"))
+	raise(t, &t.etcd.timeoutChance, 0.6, p.lasting("metadata timeouts"))
 }
 
-func replaceController(t *task, _ *process) { t.control.deposed = true }
+func freezeMetadataStore(t *task, p *process) {
+	t.etcd.pausedUntil = t.now + p.lasting("frozen metadata store")
+}
 
 func isolate(t *task, p *process) { cutWhere(t, p, 1) }
 
@@ -198,7 +207,9 @@ func cutWhere(t *task, p *process, chance float64) {
 	p.notef("cut %v", links)
 	t.sleep(p.lasting("network partition"))
 	for _, link := range links {
-		t.cut[link]--
+		if t.cut[link]--; t.cut[link] == 0 {
+			delete(t.cut, link)
+		}
 	}
 }
 
@@ -208,23 +219,33 @@ func reassign(t *task, _ *process) {
 		move.Replicas = append(move.Replicas, t.nodes[i].id)
 	}
 	t.counts["reassignment"]++
-	t.notef("reassign %+v: %v", move, decide(t, func(c *controller.Stepper) error { return c.Reassign(move) }))
+	sendReassignment(t, move)
 	if t.chance(0.3) {
 		t.backOff()
-		cancel := controller.Reassignment{Partition: move.Partition}
-		t.notef("cancel %s: %v", move.Partition, decide(t, func(c *controller.Stepper) error { return c.Reassign(cancel) }))
+		sendReassignment(t, controller.Reassignment{Partition: move.Partition})
 	}
 }
 
+func sendReassignment(t *task, move controller.Reassignment) {
+	t.notef("reassign %+v: %v", move, administer(t, func(ctx context.Context, c *controller.Client) ([]error, error) {
+		return c.Reassign(ctx, []controller.Reassignment{move})
+	}))
+}
+
 func preferLeaders(t *task, _ *process) {
-	t.fail(decide(t, func(c *controller.Stepper) error {
-		c.ReturnToPreferredLeaders()
-		return nil
+	var names []protocol.TopicPartition
+	for _, p := range t.partitions {
+		names = append(names, p.name)
+	}
+	t.notef("prefer leaders: %v", administer(t, func(ctx context.Context, c *controller.Client) ([]error, error) {
+		return c.ElectLeaders(ctx, names, false)
 	}))
 }
 
 func changeMinISR(t *task, _ *process) {
-	change := controller.ConfigChange{Scope: config.ScopeTopic, Name: pick(t.simulation, topics...).name,
-		Changes: []config.Change{{Name: "min.insync.replicas", Op: config.OpSet, Value: new(strconv.Itoa(t.shape.minISR + t.random.IntN(2)))}}}
-	t.fail(decide(t, func(c *controller.Stepper) error { return c.AlterConfigs(change) }))
+	name, size := pick(t.simulation, t.partitions...).name.Topic, strconv.Itoa(t.shape.minISR+t.random.IntN(2))
+	change := controller.ConfigChange{Scope: config.ScopeTopic, Name: name, Changes: []config.Change{{Name: "min.insync.replicas", Op: config.OpSet, Value: &size}}}
+	t.notef("set the minimum ISR of %s to %s: %v", name, size, administer(t, func(ctx context.Context, c *controller.Client) ([]error, error) {
+		return c.AlterConfigs(ctx, []controller.ConfigChange{change}, false)
+	}))
 }

@@ -1,11 +1,9 @@
 package simulator
 
 import (
-	"errors"
-	"slices"
+	"context"
+	"strconv"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/cluster/metadata"
@@ -14,102 +12,55 @@ import (
 
 // join returns once the process is registered and its image shows that.
 func (p *process) join(t *task) {
-	for !p.reaches(controllerAddress, p.id) {
+	for !p.reaches(storeAddress, p.id) {
 		t.sleep(50 * time.Millisecond)
 	}
-	p.apply(p.control.latest())
+	identity := p.store.Identity()
+	p.seat = p.newSeat()
+	options := controller.Options{
+		Config: p.settings, Logger: p.logger(), Store: p.seat, Images: p.seat, Scheduler: p.seat, CanLead: true, ClusterID: clusterID,
+		Broker: &controller.BrokerOptions{DirIDs: identity.DirIDs, LostUnsynced: identity.LostUnsynced, DirFailed: identity.DirFailed, Local: inspected{p, p.replicas}},
+	}
+	if p.shape.nodes > 1 {
+		options.Address, options.Transport = strconv.Itoa(int(p.id)), p.seat
+	}
+	p.control = controller.New(options)
+	p.apply(p.latest())
 	p.spawn(p.followMetadata)
-	p.every(100*time.Millisecond, func(*task) { p.spawn(p.heartbeat) })
-
-	var assigned, missing []protocol.PartitionID
-	for _, partition := range p.partitions {
-		if state := p.image.Partition(partition.id); state != nil && slices.Contains(state.Replicas, p.id) {
-			assigned = append(assigned, partition.id)
-		}
-	}
-	for _, end := range p.replicas.LogEnds(assigned) {
-		if !end.Present {
-			missing = append(missing, end.Partition)
-		}
-	}
-	identity, offline := p.store.Identity(), p.replicas.Offline()
-	broker := metadata.Broker{ID: p.id, Incarnation: p.incarnation, DirIDs: identity.DirIDs}
-	for {
-		err := decide(t, func(c *controller.Stepper) error {
-			return c.Register(p.settings, broker, identity.LostUnsynced, missing, offline)
-		})
-		if !errors.Is(err, kerr.DuplicateBrokerRegistration) {
-			p.fail(err)
-			break
-		}
-		t.sleep(100 * time.Millisecond)
-	}
-	p.node.wiped = false
-	revision := p.control.latest().Revision
-	t.await(func() bool { return p.image.Revision >= revision })
-	p.notef("registered with epoch %d; lost unsynced: %v", p.member().BrokerEpoch, identity.LostUnsynced)
-	p.spawn(func(t *task) { p.stayRegistered(t, offline) })
+	p.seat.Go(func() {
+		p.notef("leaves the cluster: %v", p.control.Run(context.Background()))
+		p.node.stop(exited, 0)
+	})
+	p.fail(p.consult(t, time.Hour, func(ctx context.Context) error { return p.seat.Pause(ctx, forever, p.control.Ready()) }))
+	p.node.wiped = p.node.wiped && identity.DirFailed
+	p.notef("registered: %+v", identity)
 	p.spawn(p.allocateProducerIDs)
 }
 
-func (p *process) member() controller.Member { return p.memberIn(p.image) }
+// inspected counts the elections that look at a serving process's logs.
+type inspected struct {
+	process *process
+	controller.Local
+}
 
-func (p *process) memberIn(image *metadata.Image) controller.Member {
-	if broker := image.Brokers[p.id]; broker != nil && broker.Incarnation == p.incarnation {
-		return controller.Member{ID: p.id, BrokerEpoch: broker.Epoch}
+func (i inspected) LogEnds(ids []protocol.PartitionID) []controller.LogEnd {
+	ends := i.Local.LogEnds(ids)
+	if i.process.notef("log ends %+v", ends); i.process.serving {
+		i.process.counts["logs compared for an election"]++
 	}
-	return controller.Member{ID: p.id, BrokerEpoch: metadata.None}
+	return ends
 }
 
-func (p *process) apply(image *metadata.Image) {
-	p.notef("applies revision %d", image.Revision)
-	p.groups.SetImage(image)
-	p.replicas.Apply(image, p.memberIn(image).BrokerEpoch)
-	p.image = image
+func (p *process) registeredIn(image *metadata.Image) bool {
+	return p.control.BrokerEpoch(image) != metadata.None
 }
 
-// followMetadata lags behind the store, and at times takes several revisions at once.
-func (p *process) followMetadata(t *task) {
-	for {
-		t.await(func() bool { return p.image != p.control.latest() })
-		t.sleep(p.between(0, 4*p.shape.latency))
-		if p.now < p.imageLagsUntil || !p.reaches(controllerAddress, p.id) {
-			t.sleep(50 * time.Millisecond)
-			continue
-		}
-		p.apply(pick(p.simulation, p.control.images[p.image.Revision+1:]...))
-	}
-}
-
-// heartbeat also reports the log ends that the controller asks for.
-func (p *process) heartbeat(t *task) {
-	c := p.control
-	var revision int64
-	wanted, err := exchange(t, c.host, 200*time.Millisecond, func(*task) ([]protocol.PartitionID, error) {
-		revision = c.image.Revision
-		return c.stepper.Heartbeat(p.id, p.incarnation, c.wallClock()), nil
-	})
-	if err != nil || len(wanted) == 0 || !p.serving || p.image.Revision < revision {
-		return
-	}
-	member, image, ends := p.member(), p.image, p.replicas.LogEnds(wanted)
-	p.counts["logs compared for an election"]++
-	p.notef("reported %+v: %v", ends, decide(t, func(c *controller.Stepper) error { return c.TakeLogEnds(member, image, ends) }))
-}
-
-func (p *process) stayRegistered(t *task, toldOffline []protocol.PartitionID) {
-	toldStalled := false
-	for number := int64(0); ; number++ {
-		t.sleep(100 * time.Millisecond)
-		member, stalled, offline := p.member(), p.replicas.Stalled(), p.replicas.Offline()
-		if member.BrokerEpoch == metadata.None { // An earlier process's registration came late.
-			p.node.stop(exited, 0)
-			return
-		}
-		if stalled != toldStalled || !slices.Equal(offline, toldOffline) {
-			err := decide(t, func(c *controller.Stepper) error { return c.SetHealth(member, number, stalled, offline) })
-			p.notef("reported stalled %v, offline %v: %v", stalled, offline, err)
-			toldStalled, toldOffline = stalled, offline
+// hangUp tells the others at once that the process has ended.
+func (p *process) hangUp() {
+	p.breakConnections()
+	for _, n := range p.nodes {
+		if other := n.process; other != nil && other.control != nil {
+			p.send(other.seat.host, event{run: func() { other.control.Disconnected(p.id) }})
 		}
 	}
 }
@@ -119,8 +70,10 @@ func (p *process) proposeISRChanges(t *task) {
 	if len(batch.Changes) == 0 {
 		return
 	}
-	results, err := consultOnce(t, func(c *controller.Stepper) ([]controller.ISRResult, error) {
-		return c.AlterISR(controller.Member{ID: p.id, BrokerEpoch: batch.BrokerEpoch}, batch.Changes)
+	var results []controller.ISRResult
+	err := p.consult(t, requestTimeout, func(ctx context.Context) (err error) {
+		results, err = p.control.Client().AlterISR(ctx, p.id, batch.BrokerEpoch, batch.Changes)
+		return err
 	})
 	p.counts["ISR change"]++
 	p.notef("proposed %+v: %v", batch.Changes, err)
@@ -128,12 +81,11 @@ func (p *process) proposeISRChanges(t *task) {
 }
 
 func (p *process) allocateProducerIDs(t *task) {
-	block, err := consult(t, func(c *controller.Stepper) ([2]int64, error) {
-		first, count := c.AllocateProducerIDs()
-		return [2]int64{first, first + count}, nil
-	})
-	p.fail(err)
-	p.nextID, p.endID = block[0], block[1]
+	p.fail(p.consult(t, time.Hour, func(ctx context.Context) error {
+		first, count, err := p.control.Client().AllocateProducerIDs(ctx)
+		p.nextID, p.endID = first, first+count
+		return err
+	}))
 }
 
 func (p *process) takeProducerID() (int64, bool) {
@@ -146,8 +98,7 @@ func (p *process) takeProducerID() (int64, bool) {
 
 // shutDown is SIGTERM.
 func (p *process) shutDown(t *task) {
-	member := p.member()
-	p.notef("handed over: %v", decide(t, func(c *controller.Stepper) error { return c.ShutDown(member) }))
+	p.notef("handed over: %v", p.consult(t, 2*time.Second, p.control.Drain))
 	t.sleep(p.between(0, 50*time.Millisecond))
 	t.await(func() bool { return !p.committing && p.filesFree() })
 	t.activity = "a shutdown"

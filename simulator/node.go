@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/coordinator/group"
@@ -21,7 +22,7 @@ type node struct {
 	id      int32
 	disk    *vfs.Mem
 	process *process // nil while the node is down
-	// wiped is set from the loss of the disk until the controller has heard of it.
+	// wiped is set from the loss of the disk until the controller has heard of all its directories.
 	wiped bool
 }
 
@@ -37,13 +38,14 @@ const (
 // process is one run of a broker, assembled as package broker does it.
 type process struct {
 	*host
-	node        *node
-	settings    *config.Broker
-	skew        time.Duration
-	incarnation protocol.UUID
-	image       *metadata.Image
-	serving     bool
+	node     *node
+	settings *config.Broker
+	skew     time.Duration
+	image    *metadata.Image
+	serving  bool
 
+	seat     *seat
+	control  *controller.Node
 	store    *storage.Store
 	replicas *replication.Manager
 	cleaner  *cleaner.Cleaner
@@ -73,7 +75,7 @@ func (n *node) start() {
 	if n.process != nil {
 		return
 	}
-	p := &process{host: n.newHost(n.id), node: n, settings: n.config(n.id), incarnation: n.newID(), image: metadata.Empty()}
+	p := &process{host: n.newHost(n.id), node: n, settings: n.config(n.id), image: metadata.Empty()}
 	ahead, behind := n.between(0, n.shape.skew), n.between(0, n.shape.skew)
 	p.skew = ahead - behind
 	p.interrupted = func() bool {
@@ -103,6 +105,9 @@ func (n *node) stop(how ending, downtime time.Duration) {
 		n.counts[string(how)]++
 		p.dead, n.process = true, nil
 		n.director.after(downtime, n.start)
+		if how != powerCut {
+			p.hangUp()
+		}
 	}
 	if how == powerCut {
 		n.disk = n.disk.PowerCut()
@@ -130,7 +135,7 @@ func (p *process) boot(t *task) {
 	}
 	for _, l := range p.store.Logs() {
 		p.notef("recovered %s %+v", l.Name(), l.Offsets())
-		p.expectOfDisk(l.Err())
+		p.expectOfLog(l)
 	}
 	p.replicas = replication.NewManager(replication.Options{
 		Config: p.settings, Store: p.store, Logger: log, Now: p.clock, Random: p.random.Int32, StorageFailed: p.checkDirectories,
@@ -154,4 +159,7 @@ func (p *process) boot(t *task) {
 		p.txns.Tick()
 	})
 	p.cleaning = p.spawn(p.clean)
+	if p.rots() {
+		p.startRepairs()
+	}
 }

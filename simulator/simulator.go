@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/simulator/history"
 )
@@ -21,6 +22,8 @@ type Options struct {
 	Nodes int
 	// Story, if set, is told each fault, decision and request.
 	Story io.Writer
+	// Digest asks for Result.Digest.
+	Digest bool
 }
 
 // Result describes a run, whether or not it passed.
@@ -31,9 +34,30 @@ type Result struct {
 	Counts map[string]int
 }
 
+// Simulator runs one seed after another. Nothing that it keeps between them affects a run.
+// Its zero value is ready for use.
+type Simulator struct {
+	workers, idle []*worker
+	buffers       [][]byte
+	configs       map[configChoice]*config.Broker
+	value         []byte
+	builder       protocol.BatchBuilder
+	reading       reading
+}
+
+// Close ends the simulator's goroutines.
+func (sim *Simulator) Close() {
+	for _, w := range sim.workers {
+		w.stop()
+	}
+	*sim = Simulator{}
+}
+
 type simulation struct {
+	*Simulator
 	scheduler
 	network
+	catalog
 	entropy *rand.ChaCha8
 	random  *rand.Rand
 	trace   trace
@@ -41,37 +65,35 @@ type simulation struct {
 	shape   shape
 	history *history.History
 
-	director   *host
-	control    *control
-	nodes      []*node
-	partitions []*partition
+	director *host
+	etcd     *metadataStore
+	nodes    []*node
 
 	faulty  bool // faults are still being made
 	clients clients
-	over    bool
 }
 
 // Run simulates one seed, and returns the first broken promise as an error.
-func Run(options Options) (Result, error) {
+func (sim *Simulator) Run(options Options) (Result, error) {
 	var seed [32]byte
 	binary.LittleEndian.PutUint64(seed[:], options.Seed)
-	s := &simulation{entropy: rand.NewChaCha8(seed), trace: newTrace(options.Story), counts: map[string]int{}}
-	s.random, s.tasks, s.cut = rand.New(s.entropy), map[*task]bool{}, map[[2]int32]int{}
+	s := &simulation{Simulator: sim, entropy: rand.NewChaCha8(seed), trace: newTrace(options), counts: map[string]int{}, history: history.New(nil)}
+	s.random, s.cut = rand.New(s.entropy), map[[2]int32]int{}
 	s.shape = s.chooseShape(options.Nodes)
 	s.director = s.newHost(clientAddress)
 	s.director.spawn(direct)
 	for !s.over && s.failure == nil {
 		s.step()
-		s.fail(s.history.Err())
 	}
-	for _, n := range s.nodes {
-		s.fail(s.trace.disk(n.disk.Kill(), "/"))
-	}
-	result, failure := Result{s.trace.digest.Sum(nil), s.counts}, s.failure
-	s.trace.story = nil
+	s.counts["steps"] = s.steps
+	digest := s.finishTrace()
+	result, failure := Result{digest, s.counts}, cmp.Or(s.history.Err(), s.failure)
 	s.endTasks()
+	for _, n := range s.nodes {
+		n.disk.Discard()
+	}
 	if failure != nil {
-		return result, fmt.Errorf("seed %d on %d nodes %w", options.Seed, options.Nodes, failure)
+		return result, fmt.Errorf("seed %d on %d nodes: %w", options.Seed, options.Nodes, failure)
 	}
 	return result, nil
 }
@@ -80,15 +102,14 @@ func Run(options Options) (Result, error) {
 func direct(t *task) {
 	s := t.simulation
 	t.notef("%+v", s.shape)
-	s.planPartitions()
-	s.control = s.newControl()
+	s.etcd = s.newMetadataStore()
 	for id := range int32(s.shape.nodes) {
 		s.nodes = append(s.nodes, s.newNode(id+1))
 	}
 	expect(t, "the brokers to register", s.allServing)
 	createTopics(t)
 	s.startClients()
-	t.every(50*time.Millisecond, func(*task) { s.fail(s.checkEligibleReplicas()) })
+	t.every(50*time.Millisecond, func(*task) { s.fail(cmp.Or(s.history.Err(), s.checkEligibleReplicas())) })
 
 	if t.chance(0.5) { // New writes would hide a replica that recovers only when there are some.
 		t.after(faultyPeriod-t.between(0, faultyPeriod/2), func() { s.clients.idle = true })
@@ -108,7 +129,7 @@ func direct(t *task) {
 	for _, n := range s.nodes {
 		n.stop(s.shape.harshestStop(), 0)
 	}
-	expect(t, "the cluster to settle again", s.settled)
+	expect(t, "the cluster to settle again", s.mended)
 	s.auditReplicas()
 	s.auditOffsets()
 	expect(t, "the offsets to be read", s.writersFinished)
@@ -127,8 +148,6 @@ func expect(t *task, what string, obstacle func() error) {
 		}
 	}
 }
-
-func (s *simulation) newHost(id int32) *host { return &host{simulation: s, id: id} }
 
 func (s *simulation) chance(p float64) bool { return p > 0 && s.random.Float64() < p }
 

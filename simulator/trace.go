@@ -19,14 +19,34 @@ import (
 
 // trace hashes all that happens, and can tell it.
 type trace struct {
-	digest hash.Hash
+	digest hash.Hash // may be nil
 	story  io.Writer // may be nil
 	buffer []byte
 }
 
-func newTrace(story io.Writer) trace { return trace{digest: sha256.New(), story: story} }
+func newTrace(options Options) trace {
+	if options.Digest || options.Story != nil {
+		return trace{digest: sha256.New(), story: options.Story}
+	}
+	return trace{}
+}
+
+// finishTrace returns the digest, if there is one, and traces no more.
+func (s *simulation) finishTrace() []byte {
+	tr := s.trace
+	if s.trace = (trace{}); tr.digest == nil {
+		return nil
+	}
+	for _, n := range s.nodes {
+		s.fail(tr.disk(n.disk.Kill(), "/"))
+	}
+	return tr.digest.Sum(nil)
+}
 
 func (tr *trace) event(at time.Duration, host int32, serial uint64) {
+	if tr.digest == nil {
+		return
+	}
 	tr.buffer = binary.AppendUvarint(binary.AppendVarint(binary.AppendVarint(tr.buffer[:0], int64(at)), int64(host)), serial)
 	tr.digest.Write(tr.buffer)
 }
@@ -47,6 +67,9 @@ func (tr *trace) disk(disk *vfs.Mem, path string) error {
 }
 
 func (h *host) notef(format string, args ...any) {
+	if h.trace.digest == nil {
+		return
+	}
 	h.trace.buffer = fmt.Appendf(h.trace.buffer[:0], format, args...)
 	h.trace.digest.Write(h.trace.buffer)
 	h.tell(h.trace.buffer)

@@ -6,24 +6,24 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/weirmq/weir/coordinator/txn"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/simulator/history"
 )
 
 const maxBatchRecords = 3
 
+var errDeleted = errors.New("the topic was deleted")
+
 type clients struct {
 	idle, finishing bool
 	// busy holds the writers that have yet to finish, with the last error of each.
 	busy      map[string]error
 	consumers []*consumer
-	groups    []string
+	registers []register
 	written   int64 // makes each value and committed offset unique
 }
 
@@ -35,17 +35,32 @@ type writer struct {
 
 func (s *simulation) startClients() {
 	s.clients.busy = map[string]error{}
-	for _, p := range s.partitionsWith(history.Keep, history.Expire, history.Compact) {
-		s.startWriter("producer-"+p.String(), func(w writer) { w.produceIdempotently(p) })
+	for _, p := range s.writable {
+		s.startProducer(p)
 	}
 	s.startWriter("hasty", writer.produceHastily)
-	s.clients.groups = []string{"group", "txn-a", "txn-b"}
-	s.startWriter("group", writer.commitOffsets)
+	s.clients.registers = append(s.clients.registers, s.registerOf("group"), s.registerOf("txn-a"), s.registerOf("txn-b"))
+	s.startWriter("group", func(w writer) { w.repeat(func() bool { return w.commitOffset(w.registerOf(w.name)) }) })
+	if s.shape.group != noGroup {
+		s.startMembers()
+	}
 	s.startWriter("txn-a", writer.transact)
 	s.startWriter("txn-b", writer.transact)
 	for _, n := range s.nodes {
 		s.startConsumer(n.id, true)
 		s.startConsumer(n.id, false)
+	}
+}
+
+func (s *simulation) startProducer(p *partition) {
+	s.startWriter("producer-"+p.label, func(w writer) { w.produceIdempotently(p) })
+	if p.name.Topic == transientTopic { // No life may see the offsets of another.
+		r := register{transientTopic, p}
+		s.clients.registers = append(s.clients.registers, r)
+		s.startWriter(r.String(), func(w writer) {
+			w.fetchOffset(r)
+			w.repeatFor(p, func() bool { return w.commitOffset(r) })
+		})
 	}
 }
 
@@ -65,8 +80,11 @@ func (s *simulation) writersFinished() error {
 }
 
 // repeat does rounds of work until one that began after the faults has succeeded.
-func (w writer) repeat(round func() bool) {
-	for {
+func (w writer) repeat(round func() bool) { w.repeatFor(nil, round) }
+
+// repeatFor also ends once p, which may be nil, is deleted.
+func (w writer) repeatFor(p *partition, round func() bool) {
+	for p == nil || !p.deleted {
 		w.sleep(w.between(0, w.shape.thinkTime))
 		for w.clients.idle {
 			w.backOff()
@@ -92,6 +110,9 @@ func insist[R any](w writer, partition *partition, serve func(*task, *process) (
 		if !retriable(err) {
 			return value, err
 		}
+		if partition.deleted {
+			return value, errDeleted
+		}
 		w.clients.busy[w.name] = err
 		w.backOff()
 	}
@@ -111,31 +132,30 @@ type batch struct {
 	partition *partition
 	bytes     protocol.Batch
 	writes    []*history.Write
+	within    *transactor // nil outside a transaction
 }
 
 // newBatch makes up records that are like template.
 func (w writer) newBatch(p *partition, header protocol.BatchHeader, template history.Write) *batch {
 	b := &batch{partition: p}
-	var builder protocol.BatchBuilder
+	builder := &w.builder
 	builder.Reset(header)
 	for range 1 + w.random.IntN(maxBatchRecords) {
-		w.clients.written++
 		template.Key, template.Value = "k"+strconv.Itoa(w.random.IntN(12)), ""
 		var value []byte
 		// Only its acknowledgement tells which write a tombstone is, so it must be sure to get one.
 		if p.policy != history.Compact || template.Txn != nil || template.Producer == "" || !w.chance(0.3) {
-			template.Value = fmt.Sprint(w.clients.written, strings.Repeat(".", w.random.IntN(w.shape.largestValue)))
-			value = []byte(template.Value)
+			value, template.Value = w.newValue()
 		}
 		builder.Add(w.wallClock().UnixMilli(), []byte(template.Key), value)
-		b.writes = append(b.writes, w.history.Sending(p.String(), template))
+		b.writes = append(b.writes, w.history.Sending(p.label, template))
 	}
-	b.bytes = builder.Finish()
+	b.bytes = slices.Clone(builder.Finish())
 	return b
 }
 
 func (w writer) acknowledge(b *batch, offset int64) {
-	w.notef("%s: %.8s is at offset %d of %s", w.name, b.writes[0].Value, offset, b.partition)
+	w.notef("%s: %s is at offset %d of %s", w.name, b.writes[0].Value, offset, b.partition)
 	w.counts["batch acknowledged"]++
 	for i, write := range b.writes {
 		w.history.Acknowledged(write, offset+int64(i))
@@ -144,11 +164,23 @@ func (w writer) acknowledge(b *batch, offset int64) {
 
 // deliver sends a batch with acks=all until it gets a definite answer.
 func (w writer) deliver(b *batch) error {
-	offset, err := insist(w, b.partition, func(t *task, p *process) (int64, error) { return p.produce(t, b.partition, b.bytes, true, w.name) })
+	offset, err := insist(w, b.partition, func(t *task, p *process) (int64, error) {
+		offset, err := p.produce(t, b, true)
+		if b.within != nil && !b.within.v2 && b.partition.policy != history.Keep && errors.Is(err, kerr.OutOfOrderSequenceNumber) {
+			return 0, errAbandoned // A replica that was copied late may know the producer only by a marker.
+		}
+		return offset, err
+	})
 	if err == nil {
 		w.acknowledge(b, offset)
 	}
 	return err
+}
+
+func (w writer) failUnlessDeleted(err error) {
+	if !errors.Is(err, errDeleted) {
+		w.fail(err)
+	}
 }
 
 // produceIdempotently keeps several batches in flight where the log keeps what recognises each.
@@ -159,9 +191,9 @@ func (w writer) produceIdempotently(p *partition) {
 		}
 		return 0, kerr.CoordinatorLoadInProgress
 	})
-	w.fail(err)
+	w.failUnlessDeleted(err)
 	header := protocol.BatchHeader{ProducerID: id}
-	w.repeat(func() bool {
+	w.repeatFor(p, func() bool {
 		count, delivered := 1, 0
 		if p.policy == history.Keep && header.BaseSequence > 0 {
 			count += w.random.IntN(5)
@@ -171,7 +203,7 @@ func (w writer) produceIdempotently(p *partition) {
 			header.BaseSequence += int32(len(b.writes))
 			w.spawn(func(t *task) {
 				t.sleep(time.Duration(i) * t.shape.latency / 2)
-				t.fail(writer{t, w.name}.deliver(b))
+				w.failUnlessDeleted(writer{t, w.name}.deliver(b))
 				delivered++
 			})
 		}
@@ -184,49 +216,11 @@ func (w writer) produceIdempotently(p *partition) {
 // leaves deposed leaders with records to truncate.
 func (w writer) produceHastily() {
 	w.repeat(func() bool {
-		b := w.newBatch(pick(w.simulation, w.partitionsWith(history.Keep, history.Expire, history.Compact)...), protocol.BatchHeader{ProducerID: -1, ProducerEpoch: -1, BaseSequence: -1}, history.Write{})
-		offset, err := call(w.task, w.route(b.partition), requestTimeout, func(t *task, p *process) (int64, error) { return p.produce(t, b.partition, b.bytes, false, "") })
+		b := w.newBatch(pick(w.simulation, w.writable...), protocol.BatchHeader{ProducerID: -1, ProducerEpoch: -1, BaseSequence: -1}, history.Write{})
+		offset, err := call(w.task, w.route(b.partition), requestTimeout, func(t *task, p *process) (int64, error) { return p.produce(t, b, false) })
 		if err == nil && w.shape.nodes == 1 {
 			w.acknowledge(b, offset)
 		}
 		return err == nil
 	})
-}
-
-func (w writer) commitOffsets() {
-	w.repeat(func() bool {
-		w.clients.written++
-		offset := w.clients.written
-		commit := w.history.CommittingOffset(w.name, offset, nil)
-		err := request(w.task, w.route(w.partitionNamed(protocol.OffsetsTopic, 0)), requestTimeout, func(t *task, p *process) error {
-			return p.commitOffset(t, w.name, offset, txn.NoProducer)
-		})
-		w.notef("%s: commit %d: %v", w.name, offset, err)
-		if w.clients.busy[w.name] = err; err == nil {
-			w.counts["offset committed"]++
-			w.history.CommittedOffset(commit)
-		} else if !retriable(err) {
-			w.fail(err)
-		}
-		if w.chance(0.5) {
-			w.fetchOffset()
-		}
-		return err == nil
-	})
-}
-
-// fetchOffset passes over deposed coordinators. As in Kafka, one that has not heard of its successor
-// answers from what it has.
-func (w writer) fetchOffset() {
-	offsets := w.partitionNamed(protocol.OffsetsTopic, 0)
-	epoch := w.control.latest().Partition(offsets.id).LeaderEpoch
-	offset, err := insist(w, offsets, func(t *task, p *process) (int64, error) {
-		if state := p.image.Partition(offsets.id); state == nil || state.LeaderEpoch < epoch {
-			return 0, kerr.NotCoordinator
-		}
-		return p.fetchOffset(t, w.name)
-	})
-	w.fail(err)
-	w.notef("%s: fetched %d", w.name, offset)
-	w.history.FetchedOffset(w.name, offset)
 }

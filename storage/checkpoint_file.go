@@ -67,6 +67,7 @@ type checkpointFile struct {
 	fs            vfs.FS
 	path          string
 	file          vfs.File
+	readAhead     int64
 	size, durable int64
 	liveBytes     int64 // at the last merge
 }
@@ -113,7 +114,7 @@ func (c *checkpointFile) open() (contents *checkpointContents, err error) {
 
 func (c *checkpointFile) read() (*checkpointContents, int64, error) {
 	contents := &checkpointContents{states: map[int64][]record{}, graves: map[int64]*grave{}}
-	reader := frameReader{path: c.path, source: c.file, limit: c.size}
+	reader := frameReader{path: c.path, source: c.file, limit: c.size, readAhead: c.readAhead}
 	end, err := reader.each(0, func(_ frameHeader, frame []byte) error {
 		return eachRecord(frame, func(r record, _ int) error { return contents.apply(r) })
 	})

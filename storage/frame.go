@@ -90,6 +90,7 @@ type frameReader struct {
 	source     io.ReaderAt
 	generation int64
 	limit      int64
+	readAhead  int64
 	buffer     []byte
 	held       []byte // what buffer holds, from heldAt
 	heldAt     int64
@@ -152,12 +153,11 @@ func (r *frameReader) at(position int64) (frameHeader, []byte, error) {
 
 // bytes returns n bytes from position, or nil if the source ends first.
 func (r *frameReader) bytes(position, n int64) ([]byte, error) {
-	const readAhead = 1 << 20
 	if n > r.limit-position {
 		return nil, nil
 	}
 	if position < r.heldAt || position+n > r.heldAt+int64(len(r.held)) {
-		want := int(alignUp(min(max(n, readAhead), r.limit-position)))
+		want := int(alignUp(min(max(n, r.readAhead), r.limit-position)))
 		if want > len(r.buffer) {
 			r.buffer = vfs.Aligned(want)
 		}

@@ -31,6 +31,7 @@ type Identity struct {
 	// Fresh means that no directory had been stamped. CleanShutdown means that every directory was
 	// closed in order. LostUnsynced means that one was not, after acknowledging writes without a sync.
 	Fresh, CleanShutdown, LostUnsynced bool
+	DirFailed                          bool // a directory was offline from the start
 }
 
 type dirIdentity struct {

@@ -84,7 +84,7 @@ func (s *Store) beginMove(l *Log, path string) (*move, error) {
 	if slices.ContainsFunc(s.dirs, func(d *dir) bool { return slices.Contains(d.arriving, l) }) {
 		return nil, protocol.Errorf(kerr.ReassignmentInProgress, "%s is already moving", l.name)
 	}
-	m := &move{log: l, from: l.home(), to: s.dirs[i], serial: s.nextSerial(), buffer: make([]byte, 1<<20)}
+	m := &move{log: l, from: l.home(), to: s.dirs[i], serial: s.nextSerial(), buffer: make([]byte, s.limits.ScanBytes)}
 	if err := cmp.Or(l.Err(), m.to.err()); err != nil || m.from == m.to {
 		return nil, err
 	}

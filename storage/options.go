@@ -31,6 +31,7 @@ type Limits struct {
 	CacheBytes   int64 // the tail cache of each directory
 	JournalBytes int64 // the journal of each directory, a multiple of 4096
 	DirectBytes  int64 // the shortest run that is written to a segment past the page cache
+	ScanBytes    int64 // how much of a file recovery and moves read at once
 	OpenFiles    int
 	IndexEntries int // how many wait in the checkpoint before they earn a write to the index file
 }
@@ -39,7 +40,7 @@ type Limits struct {
 func SmallLimits() Limits {
 	return Limits{
 		ChunkBytes: 4 * blockSize, CacheBytes: 64 * blockSize, JournalBytes: 96 * blockSize, DirectBytes: 2 * blockSize,
-		OpenFiles: 6, IndexEntries: 2,
+		ScanBytes: 8 * blockSize, OpenFiles: 6, IndexEntries: 2,
 	}
 }
 
@@ -57,6 +58,7 @@ func (o Options) withDefaults() Options {
 	l.ChunkBytes = cmp.Or(l.ChunkBytes, 2<<20) // one huge page
 	l.CacheBytes = cmp.Or(l.CacheBytes, max(o.Config.LogTailCacheBytes/int64(max(len(o.Dirs), 1)), 4*l.ChunkBytes))
 	l.DirectBytes = cmp.Or(l.DirectBytes, 128<<10)
+	l.ScanBytes = cmp.Or(l.ScanBytes, 1<<20)
 	l.IndexEntries = cmp.Or(l.IndexEntries, 64)
 	l.OpenFiles = cmp.Or(l.OpenFiles, defaultOpenFiles())
 	return o

@@ -99,7 +99,7 @@ func (r *recovery) replay() (err error) {
 	from := r.found.replayFrom
 	r.flushed.Store(from)
 	source := ring{journal.file, r.found.journalBytes}
-	reader := frameReader{path: r.file(journalName), source: source, generation: r.found.generation, limit: from + source.size}
+	reader := frameReader{path: r.file(journalName), source: source, generation: r.found.generation, limit: from + source.size, readAhead: r.store.limits.ScanBytes}
 	end, err := reader.each(from, r.replayFrame)
 	if err == nil && reader.tornBytes > 0 {
 		r.store.logger.Warn("dropped the journal's last frame, which is not intact: the stop interrupted its write, or the disk has damaged it since",

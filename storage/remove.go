@@ -64,8 +64,11 @@ func (s *Store) remove(l *Log, aside bool) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	d := l.home()
-	if err := d.err(); err != nil || l.removal != nil {
-		return err
+	if l.removal != nil {
+		return d.err()
+	}
+	if s.departed.Store(l.id, l); d.err() != nil {
+		return d.err()
 	}
 	l.recordOffset(recordDelete, bit(aside), synced, -1)
 	l.applyRemoval(aside)
@@ -91,6 +94,7 @@ func (d *dir) reap(doomed []*Log) error {
 		// Two lives of one name cannot share a round: the second may have yet to be written there.
 		var graves []*grave
 		var kept []*Log
+		round := doomed
 		for names := map[string]bool{}; len(doomed) > 0 && !names[doomed[0].removal.name]; doomed = doomed[1:] {
 			l := doomed[0]
 			names[l.removal.name], graves = true, append(graves, l.removal)
@@ -105,6 +109,9 @@ func (d *dir) reap(doomed []*Log) error {
 		}
 		if err := d.bury(graves); err != nil {
 			return err
+		}
+		for _, l := range round[:len(graves)] {
+			d.store.departed.CompareAndDelete(l.id, l)
 		}
 	}
 	return nil

@@ -36,6 +36,7 @@ type replacement struct {
 	log      *Log
 	dir      *dir
 	old      []*segment
+	oldBytes int64
 	end      int64
 	rewrites int64
 	segment  *segment
@@ -104,7 +105,7 @@ func (r *replacement) begin(base int64) error {
 	if err != nil {
 		return cmp.Or(err, r.cleanUp(true))
 	}
-	r.out = bufio.NewWriterSize(io.NewOffsetWriter(r.file, 0), 256<<10)
+	r.out = bufio.NewWriterSize(io.NewOffsetWriter(r.file, 0), int(min(r.oldBytes, 256<<10)))
 	return nil
 }
 
@@ -120,6 +121,9 @@ func (r *replacement) claim(base int64) error {
 		return ErrChanged
 	}
 	l.replacing, r.rewrites, r.old = true, l.rewrites, slices.Clone(l.segments[first:after])
+	for _, s := range r.old {
+		r.oldBytes += s.size
+	}
 	r.segment = newSegment(base)
 	r.segment.version = r.old[0].version + 1
 	return nil

@@ -46,6 +46,8 @@ type Store struct {
 	byID   map[protocol.PartitionID]*Log
 	byName map[protocol.TopicPartition]*Log
 	serial int64 // the greatest that any log has had
+	// departed holds, by ID, the removed logs that a crash could still bring back.
+	departed sync.Map
 }
 
 // DirInfo describes a log directory.
@@ -83,7 +85,7 @@ func (s *Store) newDir(path string) *dir {
 	d := &dir{store: s, fs: s.fs, path: filepath.Clean(path), logs: map[*Log]struct{}{}}
 	d.work, d.trashed = make(chan struct{}, 1), make(chan struct{}, 1)
 	d.journal = newJournal(s.limits.ChunkBytes)
-	d.checkpoints = checkpointFile{fs: s.fs, path: d.file(checkpointName)}
+	d.checkpoints = checkpointFile{fs: s.fs, path: d.file(checkpointName), readAhead: s.limits.ScanBytes}
 	d.schedule = newSchedule(s.now())
 	return d
 }
@@ -112,6 +114,7 @@ func (s *Store) open(o Options) (err error) {
 	id.Fresh = id.ClusterID == ""
 	for _, d := range s.dirs {
 		id.CleanShutdown = id.CleanShutdown && d.err() == nil && d.generation > 1
+		id.DirFailed = id.DirFailed || d.err() != nil
 		if d.identity.Format > 0 {
 			id.DirIDs = append(id.DirIDs, d.identity.DirectoryID)
 		}
@@ -152,6 +155,10 @@ func (s *Store) adoptRecovered() error {
 	}
 	slices.SortStableFunc(logs, func(a, b *Log) int { return cmp.Compare(a.serial, b.serial) })
 	for _, l := range logs {
+		// Serials may follow a clock that stepped back, so only the metadata can choose between two topic IDs.
+		if other := s.byName[l.name]; other != nil && other.home() != l.home() {
+			delete(s.byName, l.name)
+		}
 		if err := s.adopt(l); err != nil {
 			return err
 		}
@@ -233,6 +240,10 @@ func (s *Store) Create(id protocol.PartitionID, topic string, cfg *config.Topic)
 	d := slices.MinFunc(s.dirs, func(a, b *dir) int {
 		return cmp.Or(cmp.Compare(bit(a.err() != nil), bit(b.err() != nil)), cmp.Compare(len(a.logs), len(b.logs)))
 	})
+	// In another directory, nothing would stop the former log from passing for this one while that is offline.
+	if former, ok := s.departed.Load(id); ok {
+		d = former.(*Log).home()
+	}
 	if err := d.err(); err != nil {
 		return nil, err
 	}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/weirmq/weir/storage/vfs"
 )
 
 // tail is the latest part of a journal, in memory and addressed by journal position. A batch is
@@ -35,10 +37,10 @@ type chunkRun struct {
 
 // chunk is memory outside Go's heap, so the cache does not count twice towards the collector's goal.
 type chunk struct {
-	bytes []byte
-	pins  atomic.Int32 // the tail's own, and one for each span
-	tail  *tail
-	huge  bool
+	bytes        []byte
+	pins         atomic.Int32 // the tail's own, and one for each span
+	tail         *tail
+	huge, mapped bool
 }
 
 func newTail(chunkBytes int64) *tail {
@@ -117,7 +119,7 @@ func (t *tail) takeChunk() (c *chunk) {
 	if c == nil {
 		c = newChunk(t.chunkBytes)
 	}
-	if huge && !c.huge {
+	if huge && c.mapped && !c.huge {
 		c.free()
 		c.useHugePages()
 	}
@@ -127,11 +129,15 @@ func (t *tail) takeChunk() (c *chunk) {
 }
 
 func newChunk(size int64) *chunk {
+	const worthMapping = 64 << 10
+	if size < worthMapping {
+		return &chunk{bytes: vfs.Aligned(int(size))}
+	}
 	bytes, err := unix.Mmap(-1, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
 	if err != nil {
 		panic(fmt.Sprintf("storage: out of memory for the tail cache: %v", err))
 	}
-	c := &chunk{bytes: bytes}
+	c := &chunk{bytes: bytes, mapped: true}
 	// Unmapping is left to the collector, so no holder of a chunk can fault.
 	runtime.AddCleanup(c, func(bytes []byte) { _ = unix.Munmap(bytes) }, bytes) // fails only for a range that is not mapped
 	return c
@@ -144,7 +150,9 @@ func (c *chunk) useHugePages() {
 
 // free gives the chunk's pages back to the system. If that fails, unmapping does it later.
 func (c *chunk) free() {
-	_ = unix.Madvise(c.bytes, unix.MADV_DONTNEED)
+	if c.mapped {
+		_ = unix.Madvise(c.bytes, unix.MADV_DONTNEED)
+	}
 	runtime.KeepAlive(c)
 }
 

@@ -60,31 +60,46 @@ func replaces(next, old *metadata.Broker, oldHeard bool) bool {
 func (m *machine) registerBroker(r *registration, old *metadata.Broker) {
 	broker := *r.Broker
 	broker.Epoch = m.draft.EpochBase + m.draft.Revision + 1
-	diskChanged := false
+	// Of a broker that was unregistered nothing is known, so any log that it lacks may have been lost.
+	dirLost, diskChanged := true, false
 	if old != nil {
 		broker.Epoch = max(broker.Epoch, old.Epoch+1)
-		diskChanged = lacksAny(broker.DirIDs, old.DirIDs) && lacksAny(old.DirIDs, broker.DirIDs)
+		had := slices.Concat(old.DirIDs, old.AbsentDirIDs)
+		dirLost = lacksAny(broker.DirIDs, had)
+		// A directory from elsewhere may hold old copies, which only the current ones would reveal.
+		diskChanged = (dirLost || r.DirFailed) && lacksAny(had, broker.DirIDs)
+		if r.DirFailed {
+			broker.AbsentDirIDs = slices.DeleteFunc(had, func(dir protocol.UUID) bool { return slices.Contains(broker.DirIDs, dir) })
+		}
 	}
 	m.draft.SetBroker(broker.ID, &broker)
 	m.lastRegistration, m.settings = m.now, settings{}
 
-	missing, offline, lost := setOf(r.Missing), setOf(r.Offline), 0
+	missing, offline := setOf(r.Missing), setOf(r.Offline)
 	m.settleBroker(broker.ID, func(id protocol.PartitionID, p *metadata.Partition) {
 		setISR(p, without(p.ISR, broker.ID))
 		gone := missing[id] && !offline[id] // A log on a failed disk is judged when the disk is back.
-		if gone && slices.Contains(p.ELR, broker.ID) && len(p.ISR)+len(p.ELR) == 1 {
-			lost++
-		}
-		if diskChanged || r.LostUnsynced || gone {
+		switch {
+		case gone && dirLost, diskChanged && len(p.Replicas) > 1:
+			m.loseLog(id, p, broker.ID)
+		case gone, diskChanged, r.LostUnsynced:
+			// The log was never created, or is the only one, or lacks only what was never synced.
 			p.ELR = without(p.ELR, broker.ID)
 		}
 		setOffline(p, broker.ID, offline[id])
 	})
-	if lost > 0 {
-		m.note(zap.WarnLevel, "broker is back without logs of which it had the only complete copy", zap.Int32("broker", broker.ID), zap.Int("partitions", lost))
-	}
 	m.note(zap.InfoLevel, "broker registered", zap.Int32("broker", broker.ID), zap.Int64("epoch", broker.Epoch),
 		zap.Bool("diskChanged", diskChanged), zap.Bool("lostUnsynced", r.LostUnsynced))
+}
+
+// loseLog ends the eligibility of a replica that may lack synced records. If no other is eligible,
+// any election may drop committed records, and so is for an operator to ask for.
+func (m *machine) loseLog(id protocol.PartitionID, p *metadata.Partition, broker int32) {
+	p.ISR, p.ELR = without(p.ISR, broker), without(p.ELR, broker)
+	if len(p.ISR)+len(p.ELR) == 0 && !p.Restored && !p.Lost {
+		p.Lost = true
+		m.lost = append(m.lost, protocol.TopicPartition{Topic: m.draft.TopicByID(id.Topic).Name, Index: id.Index}.String())
+	}
 }
 
 func lacksAny(have, want []protocol.UUID) bool {
@@ -159,7 +174,7 @@ func (m *machine) setHealth(h *health) error {
 	m.settleBroker(broker.ID, func(id protocol.PartitionID, p *metadata.Partition) {
 		if slices.Contains(p.Offline, broker.ID) && !offline[id] {
 			// A failed log that works again without a restart is a new one.
-			p.ISR, p.ELR = without(p.ISR, broker.ID), without(p.ELR, broker.ID)
+			m.loseLog(id, p, broker.ID)
 		}
 		setOffline(p, broker.ID, offline[id])
 	})

@@ -30,7 +30,7 @@ func (n *Node) exchange(ctx context.Context, to target, req request) (rep reply,
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(to.replaced, cancel)()
+	defer n.clock.Link(to.replaced, cancel)()
 	data, err := n.opts.Transport.Call(ctx, to.Address, encode(req))
 	if err == nil {
 		err = decode(data, &rep)
@@ -49,7 +49,7 @@ func (c *Client) call(ctx context.Context, req request) (reply, error) {
 			}
 		}
 		req.Retry = req.Retry || !errors.Is(err, kerr.NotController)
-		if pause(ctx, wait, to.replaced.Done()) != nil {
+		if c.node.clock.Pause(ctx, wait, to.replaced.Done()) != nil {
 			return reply{}, timedOut(ctx, err)
 		}
 	}
@@ -104,7 +104,7 @@ func (c *Client) CreateTopics(ctx context.Context, topics []NewTopic, validateOn
 		if len(topic.Assignments) == 0 && topic.ReplicationFactor == none {
 			topic.ReplicationFactor = int16(cfg.DefaultReplicationFactor)
 		}
-		specs[i] = topicSpec{NewTopic: topic, ID: newID()}
+		specs[i] = topicSpec{NewTopic: topic, ID: c.node.newID()}
 	}
 	rep, errs, err := c.changeEach(ctx, len(specs), request{CreateTopics: specs, ValidateOnly: validateOnly})
 	if err != nil {
@@ -125,7 +125,7 @@ func (c *Client) EnsureInternalTopic(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	spec.ID = newID()
+	spec.ID = c.node.newID()
 	_, errs, err := c.changeEach(ctx, 1, request{CreateTopics: []topicSpec{spec}})
 	if err != nil || errors.Is(errs[0], kerr.TopicAlreadyExists) {
 		return err
@@ -169,7 +169,7 @@ func (c *Client) ElectLeaders(ctx context.Context, partitions []protocol.TopicPa
 				pending, again.Elect = append(pending, i), append(again.Elect, partitions[i])
 			}
 		}
-		if len(pending) == 0 || pause(ctx, c.node.timing.interval, nil) != nil {
+		if len(pending) == 0 || c.node.clock.Pause(ctx, c.node.timing.interval, nil) != nil {
 			break
 		}
 		var later []error

@@ -3,7 +3,6 @@ package controller
 import (
 	"context"
 	"errors"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -53,7 +52,7 @@ func (n *Node) followElection(ctx context.Context) error {
 
 // readElection asks the store, since the watch may lag just when the controller changes.
 func (n *Node) readElection(ctx context.Context) (metadata.Election, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	ctx, cancel := n.clock.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	found, revision, err := n.opts.Store.Get(ctx, metadata.ElectionKey)
 	if err != nil {
@@ -70,7 +69,7 @@ func (n *Node) readElection(ctx context.Context) (metadata.Election, error) {
 // swapElection writes the key if it is still as it was at a revision. Since every write of a
 // controller is guarded by the key's revision, none that is still in flight can commit afterwards.
 func (n *Node) swapElection(ctx context.Context, from int64, to metadata.Election) (metadata.Election, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	ctx, cancel := n.clock.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	var err error
 	to.Revision, err = n.opts.Store.Commit(ctx, metadata.Txn{
@@ -89,10 +88,8 @@ func (n *Node) standBy(ctx context.Context) error {
 	wake(n.doubt)
 	var how succession
 	for {
-		select {
-		case <-n.doubt:
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := n.clock.Pause(ctx, Forever, n.doubt); err != nil {
+			return err
 		}
 		old, err := n.readElection(ctx)
 		take, fate := n.shouldTakeOver(old, err == nil)
@@ -111,7 +108,7 @@ func (n *Node) standBy(ctx context.Context) error {
 			continue
 		}
 		if isolated := n.rule(ctx, won, how); isolated {
-			if err := pause(ctx, n.timing.session, nil); err != nil { // Let another node try first.
+			if err := n.clock.Pause(ctx, n.timing.session, nil); err != nil { // Let another node try first.
 				return err
 			}
 		}
@@ -121,7 +118,7 @@ func (n *Node) standBy(ctx context.Context) error {
 
 // shouldTakeOver also says what seems to have become of the controller.
 func (n *Node) shouldTakeOver(election metadata.Election, readOK bool) (take bool, fate outcome) {
-	image, now := n.opts.Images.Image(), time.Now()
+	image, now := n.opts.Images.Image(), n.clock.Now()
 	fenced := n.BrokerEpoch(image) != none && image.Brokers[n.id()].Fenced
 	n.mu.Lock()
 	defer n.mu.Unlock()

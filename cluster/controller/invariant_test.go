@@ -9,7 +9,7 @@ import (
 )
 
 // TestNoElectionLosesCommittedRecords plays random faults against a model of who holds every
-// committed record. While any replica is known to, nobody else may be in the ISR or ELR.
+// committed record. Nobody else may be in the ISR or ELR.
 func TestNoElectionLosesCommittedRecords(t *testing.T) {
 	for seed := range uint64(40) {
 		random := rand.New(rand.NewPCG(seed, 0))
@@ -25,10 +25,10 @@ func TestNoElectionLosesCommittedRecords(t *testing.T) {
 				s.unfence(id)
 			case fault == 3:
 				s.start(id)
-			case fault == 4 && len(without(with(p.ISR, p.ELR...), id)) > 0: // Some other copy must survive.
+			case fault == 4 && (step > 100 || len(without(with(p.ISR, p.ELR...), id)) > 0): // Losing the last copy ends all progress.
 				s.fence(id)
 				held[id] = 0
-				s.start(id, s.onNewDisk)
+				s.start(id, s.onNewDisk, s.withoutLog)
 			case fault == 5:
 				s.do(request{Health: &health{Member: s.member(id), Stalled: random.IntN(3) == 0}})
 			case fault == 6:

@@ -118,7 +118,7 @@ func (m *machine) elect(topic *metadata.Topic, id protocol.PartitionID, p *metad
 	if len(p.Replicas) > 1 && !p.Restored {
 		m.lossy = append(m.lossy, protocol.TopicPartition{Topic: topic.Name, Index: id.Index}.String())
 	}
-	p.Replicas, p.ISR, p.ELR, p.Restored = with(p.Replicas, best), []int32{best}, nil, false
+	p.Replicas, p.ISR, p.ELR, p.Restored, p.Lost = with(p.Replicas, best), []int32{best}, nil, false, false
 	m.appoint(p, best)
 }
 
@@ -127,7 +127,8 @@ func (m *machine) appoint(p *metadata.Partition, leader int32) {
 }
 
 // lastResorts returns the brokers to choose among when no eligible replica is available. Unless an
-// unclean election is allowed, that is nobody while anyone absent might hold more.
+// unclean election is allowed, that is nobody while anyone absent might hold more, or once synced
+// records may be lost.
 func (m *machine) lastResorts(topic *metadata.Topic, id protocol.PartitionID, p *metadata.Partition) []int32 {
 	holders := filter(p.Replicas, func(id int32) bool { return m.draft.Brokers[id] != nil })
 	if p.Restored {
@@ -144,7 +145,7 @@ func (m *machine) lastResorts(topic *metadata.Topic, id protocol.PartitionID, p 
 		}
 		return nil
 	}
-	if len(p.ISR)+len(p.ELR) == 0 && len(present) == len(holders) || m.uncleanAllowed(topic) {
+	if len(p.ISR)+len(p.ELR) == 0 && !p.Lost && len(present) == len(holders) || m.uncleanAllowed(topic) {
 		return present
 	}
 	return nil

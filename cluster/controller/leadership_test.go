@@ -136,6 +136,7 @@ func TestWipedBrokerLeavesTheISRBeforeItCanLead(t *testing.T) {
 	s.fence(1)
 	s.start(1, s.onNewDisk)
 	s.expect("leader=-1 isr= elr=")
+	s.refuse(uncleanElection, kerr.RequestTimedOut)
 	s.do(s.logEnd(1, none, 0))
 	s.do(s.logEnd(2, 0, 5))
 	s.expect("leader=2 isr=2")
@@ -150,11 +151,10 @@ func TestUncleanElection(t *testing.T) {
 		s.expectAsked()
 		return s
 	}
-	elect := request{Elect: []protocol.TopicPartition{t0}, Unclean: true}
 	for name, allow := range map[string]func(*scenario){
 		"topic setting":   func(s *scenario) { s.do(setConfig(config.ScopeTopic, "t", uncleanSetting, "true")) },
 		"cluster setting": func(s *scenario) { s.do(setConfig(config.ScopeBroker, "", uncleanSetting, "true")) },
-		"operator":        func(s *scenario) { s.refuse(elect, kerr.RequestTimedOut) },
+		"operator":        func(s *scenario) { s.refuse(uncleanElection, kerr.RequestTimedOut) },
 	} {
 		t.Log(name)
 		s := stranded()
@@ -162,11 +162,11 @@ func TestUncleanElection(t *testing.T) {
 		s.do(s.logEnd(2, 0, 5))
 		s.do(s.logEnd(3, 0, 6))
 		s.expect("leader=3 isr=3 elr=")
-		s.refuse(elect, kerr.ElectionNotNeeded)
+		s.refuse(uncleanElection, kerr.ElectionNotNeeded)
 	}
 	s := stranded()
 	s.fence(2, 3)
-	s.refuse(elect, kerr.EligibleLeadersNotAvailable)
+	s.refuse(uncleanElection, kerr.EligibleLeadersNotAvailable)
 }
 
 func TestPreferredLeaderReturnsOnceInSync(t *testing.T) {

@@ -33,6 +33,7 @@ type machine struct {
 	similarNames     map[string]string // see collision; nil until needed
 	settings         settings
 	lossy            []string // partitions of this batch whose new leader may lack records
+	lost             []string // partitions of this batch that lost their last complete log
 }
 
 // note is a line for the log, written once its batch has committed.
@@ -47,20 +48,25 @@ func newMachine(static *config.Broker, now time.Time) *machine {
 }
 
 func (m *machine) begin(image *metadata.Image, now time.Time) {
-	m.draft, m.now, m.notes, m.lossy, m.settings = image.Edit(), now, nil, nil, settings{}
+	m.draft, m.now, m.notes, m.lossy, m.lost, m.settings = image.Edit(), now, nil, nil, nil, settings{}
 }
 
 func (m *machine) finish() (*metadata.Image, []note) {
 	m.growInternalTopics()
-	if len(m.lossy) > 0 {
-		m.note(zap.WarnLevel, "no replica was known to hold every acknowledged record; elected the one with the longest log",
-			zap.Int("partitions", len(m.lossy)), zap.Strings("first", m.lossy[:min(len(m.lossy), 20)]))
-	}
+	m.noteAbout(m.lost, zap.ErrorLevel, "the last log known to hold every committed record is gone; only an unclean election gives these partitions "+
+		"a leader: put the disk back if you can, then run kafka-leader-election --election-type unclean")
+	m.noteAbout(m.lossy, zap.WarnLevel, "no replica was known to hold every acknowledged record; elected the one with the longest log")
 	return m.draft.Done(), m.notes
 }
 
 func (m *machine) note(level zapcore.Level, text string, fields ...zap.Field) {
 	m.notes = append(m.notes, note{level, text, fields})
+}
+
+func (m *machine) noteAbout(partitions []string, level zapcore.Level, text string) {
+	if len(partitions) > 0 {
+		m.note(level, text, zap.Int("partitions", len(partitions)), zap.Strings("first", partitions[:min(len(partitions), 20)]))
+	}
 }
 
 // takeOver founds the cluster if need be, and finishes whatever the last controller left half done.

@@ -65,6 +65,7 @@ type registration struct {
 	Node         metadata.Node
 	Broker       *metadata.Broker // nil for a node that is only a controller
 	LostUnsynced bool
+	DirFailed    bool                   // so a directory that DirIDs lacks may yet come back
 	Missing      []protocol.PartitionID // assigned to the broker, but not on its disks
 	Offline      []protocol.PartitionID
 }

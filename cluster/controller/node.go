@@ -1,8 +1,8 @@
 package controller
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -10,7 +10,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"github.com/weirmq/weir/cluster/metadata"
@@ -59,7 +58,8 @@ type Options struct {
 	Stamp  func(clusterID string) error
 	Broker *BrokerOptions // nil on a node that is only a controller
 	// Features gives the highest level of each format that this binary has, beyond this package's own.
-	Features map[string]int16
+	Features  map[string]int16
+	Scheduler Scheduler // nil in a real process
 }
 
 // BrokerOptions describes a node that hosts partitions.
@@ -68,7 +68,9 @@ type BrokerOptions struct {
 	DirIDs    []protocol.UUID
 	// LostUnsynced says that the last stop may have lost records that the broker had acknowledged.
 	LostUnsynced bool
-	Local        Local
+	// DirFailed says that a log directory could not be used at start-up.
+	DirFailed bool
+	Local     Local
 }
 
 // Node is one process's part in controlling the cluster: it registers, sends heartbeats, stands by,
@@ -76,11 +78,13 @@ type BrokerOptions struct {
 type Node struct {
 	opts          Options
 	log           *zap.Logger
+	clock         Scheduler
 	timing        timing
 	incarnation   protocol.UUID
 	ready         chan struct{}
 	doubt         chan struct{} // wakes the standby
-	inspect       chan inspection
+	inspect       atomic.Pointer[inspection]
+	asked         chan struct{}         // signals that inspect is set
 	reign         atomic.Pointer[reign] // set while this node is the controller
 	retired       atomic.Bool           // set by Drain: never be the controller again
 	behind        atomic.Bool           // the image has stopped following the store
@@ -103,21 +107,14 @@ type target struct {
 // New returns a node that does nothing until Run.
 func New(opts Options) *Node {
 	n := &Node{
-		opts: opts, log: opts.Logger, timing: timingOf(opts.Config), incarnation: newID(),
-		ready: make(chan struct{}), doubt: make(chan struct{}, 1), inspect: make(chan inspection, 1),
+		opts: opts, log: opts.Logger, timing: timingOf(opts.Config), clock: cmp.Or[Scheduler](opts.Scheduler, goroutines{}),
+		ready: make(chan struct{}), doubt: make(chan struct{}, 1), asked: make(chan struct{}, 1),
 	}
+	n.incarnation = n.newID()
 	n.standby.timing, n.storeWarning.Interval = n.timing, 10*time.Second
 	n.target.Node, n.target.readAt = none, none
 	n.target.replaced, n.target.replace = context.WithCancel(context.Background())
 	return n
-}
-
-// newID returns a random ID whose text does not start with '-', which tools would take for a flag.
-func newID() (id protocol.UUID) {
-	for id == (protocol.UUID{}) || id.String()[0] == '-' {
-		rand.Read(id[:])
-	}
-	return id
 }
 
 // Run works until ctx ends and returns nil, or until the node cannot stay in the cluster.
@@ -127,14 +124,23 @@ func (n *Node) Run(ctx context.Context) error {
 		return err
 	}
 	n.observe(image.Election, image.Revision)
-	group, running := errgroup.WithContext(ctx)
+	running, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	var joins []func()
 	for _, loop := range []func(context.Context) error{n.followElection, n.sendHeartbeats, n.standBy, n.stayRegistered} {
-		group.Go(func() error { return loop(running) })
+		joins = append(joins, n.start(func() {
+			if err := loop(running); err != nil {
+				stop(err)
+			}
+		}))
 	}
-	if err := group.Wait(); ctx.Err() == nil {
-		return err
+	for _, join := range joins {
+		join()
 	}
-	return nil
+	if ctx.Err() != nil {
+		return nil
+	}
+	return context.Cause(running)
 }
 
 // Ready is closed once the node is registered and its image shows that.
@@ -195,11 +201,7 @@ func (n *Node) Drain(ctx context.Context) error {
 	n.retired.Store(true)
 	if r := n.reign.Load(); r != nil {
 		wake(r.wake)
-		select {
-		case <-r.ended:
-		case <-ctx.Done():
-			return errors.Join(err, ctx.Err())
-		}
+		return errors.Join(err, n.clock.Pause(ctx, Forever, r.ended))
 	}
 	return err
 }
@@ -213,21 +215,4 @@ func (n *Node) hasSuccessor() bool {
 		}
 	}
 	return false
-}
-
-func wake(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
-}
-
-// pause waits for the period to pass or for early, which may be nil, to be ready.
-func pause(ctx context.Context, period time.Duration, early <-chan struct{}) error {
-	select {
-	case <-time.After(period):
-	case <-early:
-	case <-ctx.Done():
-	}
-	return ctx.Err()
 }

@@ -128,7 +128,7 @@ func (c *testCluster) leadsNothing(id int32) func() bool {
 
 func (n *testNode) reachStore(ctx context.Context) error {
 	for n.frozen.Load() || n.cutOff.Load() || n.cluster.storeDown.Load() {
-		if err := pause(ctx, 50*time.Millisecond, nil); err != nil {
+		if err := (goroutines{}).Pause(ctx, 50*time.Millisecond, nil); err != nil {
 			return err
 		}
 	}

@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// maxBatch bounds the requests that are decided and committed together.
-	maxBatch = 256
 	// commitTimeout covers a whole plan, or reading the whole store.
 	commitTimeout = 15 * time.Second
 	// reviewPeriod is how often recoveries that wait for time to pass are looked at.
@@ -36,7 +34,7 @@ var (
 // goes on hearing heartbeats, so the store's return finds nobody to fence.
 type reign struct {
 	node  *Node
-	jobs  chan job
+	queue queue
 	wake  chan struct{}
 	ended chan struct{}
 
@@ -54,16 +52,11 @@ type reign struct {
 	storeDown   bool
 }
 
-type job struct {
-	request request
-	done    chan reply
-}
-
 // rule is the controller until it is deposed or yields, and reports whether it yielded as isolated.
 func (n *Node) rule(ctx context.Context, won metadata.Election, how succession) bool {
-	now := time.Now()
+	now := n.clock.Now()
 	r := &reign{
-		node: n, jobs: make(chan job), wake: make(chan struct{}, 1), ended: make(chan struct{}), election: won,
+		node: n, wake: make(chan struct{}, 1), ended: make(chan struct{}), election: won,
 		detector: newDetector(n.timing, n.id(), now), nextRebalance: now.Add(n.opts.Config.LeaderImbalanceCheckInterval),
 	}
 	r.detector.follow(n.opts.Images.Image(), now)
@@ -75,16 +68,16 @@ func (n *Node) rule(ctx context.Context, won metadata.Election, how succession) 
 	}
 
 	ruling, stop := context.WithCancel(ctx)
-	defer context.AfterFunc(n.currentTarget().replaced, stop)()
-	var clock sync.WaitGroup
-	clock.Go(func() { r.keepTime(ruling) })
+	defer n.clock.Link(n.currentTarget().replaced, stop)()
+	join := n.start(func() { r.keepTime(ruling) })
 	reason := r.run(ruling)
 	n.reign.Store(nil)
 	stop()
-	clock.Wait()
+	join()
 	if ctx.Err() == nil {
 		r.stepDown(ctx, reason)
 	}
+	r.queue.close()
 	close(r.ended)
 	return errors.Is(reason, errIsolated)
 }
@@ -121,7 +114,7 @@ func (r *reign) run(ctx context.Context) error {
 				})
 			}
 			r.setStoreDown(true)
-			err = cmp.Or(pause(ctx, retryPause, nil), r.retake(ctx))
+			err = cmp.Or(r.node.clock.Pause(ctx, retryPause, nil), r.retake(ctx))
 		}
 	}
 }
@@ -143,7 +136,7 @@ func (r *reign) retake(ctx context.Context) error {
 
 // load reads the store itself: the node's own image waits for its disks, which may hang.
 func (r *reign) load(ctx context.Context) (err error) {
-	reading, cancel := context.WithTimeout(ctx, commitTimeout)
+	reading, cancel := r.node.clock.WithTimeout(ctx, commitTimeout)
 	defer cancel()
 	if r.image, err = metadata.Load(reading, r.node.opts.Store); err != nil {
 		return err
@@ -151,10 +144,10 @@ func (r *reign) load(ctx context.Context) (err error) {
 	if r.image.Election != r.election {
 		return metadata.ErrConflict
 	}
-	now := time.Now()
+	now := r.node.clock.Now()
 	r.machine = newMachine(r.node.opts.Config, now)
 	r.machine.begin(r.image, now)
-	r.machine.takeOver(cmp.Or(r.node.opts.ClusterID, newID().String()))
+	r.machine.takeOver(cmp.Or(r.node.opts.ClusterID, r.node.newID().String()))
 	wake(r.wake)
 	return r.commit(ctx, false)
 }
@@ -167,18 +160,20 @@ func (r *reign) step(ctx context.Context) error {
 	}
 	r.mu.Lock()
 	v := r.detector.judge()
-	for i, j := range jobs {
-		jobs[i].request.predecessorHeard = j.request.Register != nil && r.detector.hears(j.request.Register.Node.ID)
+	for _, j := range jobs {
+		j.request.predecessorHeard = j.request.Register != nil && r.detector.hears(j.request.Register.Node.ID)
 	}
 	r.mu.Unlock()
-	now, cfg := time.Now(), r.node.opts.Config
+	now, cfg := r.node.clock.Now(), r.node.opts.Config
 	rebalance := cfg.AutoLeaderRebalanceEnable && !now.Before(r.nextRebalance)
 	review := len(r.machine.recoveries) > 0 && !now.Before(r.review)
 	switch {
 	case r.node.retired.Load():
-		return refuse(jobs, errNotController, errRetired)
+		refuse(jobs, errNotController)
+		return errRetired
 	case v.isolated:
-		return refuse(jobs, errNotController, errIsolated)
+		refuse(jobs, errNotController)
+		return errIsolated
 	case len(jobs)+len(v.fence)+len(v.unfence) == 0 && !rebalance && !review:
 		return nil
 	}
@@ -199,45 +194,20 @@ func (r *reign) step(ctx context.Context) error {
 		r.machine.reviewRecoveries()
 	}
 	if err := r.commit(ctx, len(jobs) > 0); err != nil {
-		return refuse(jobs, errOutcomeUnknown, err)
+		refuse(jobs, errOutcomeUnknown)
+		return err
 	}
 	for i, j := range jobs {
 		replies[i].Revision = r.image.Revision
-		j.done <- replies[i]
+		j.answer(replies[i])
 	}
 	return nil
-}
-
-func refuse(jobs []job, answer *protocol.Error, cause error) error {
-	for _, j := range jobs {
-		j.done <- reply{Err: answer}
-	}
-	return cause
-}
-
-func (r *reign) collect(ctx context.Context) (jobs []job, err error) {
-	select {
-	case j := <-r.jobs:
-		jobs = append(jobs, j)
-	case <-r.wake:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	for len(jobs) < maxBatch {
-		select {
-		case j := <-r.jobs:
-			jobs = append(jobs, j)
-		default:
-			return jobs, nil
-		}
-	}
-	return jobs, nil
 }
 
 // commit writes the batch. With confirm, even one that changes nothing checks the election key, so
 // that a deposed controller gives no answer from its stale image.
 func (r *reign) commit(ctx context.Context, confirm bool) error {
-	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
+	ctx, cancel := r.node.clock.WithTimeout(ctx, commitTimeout)
 	defer cancel()
 	next, notes := r.machine.finish()
 	store, fence := r.node.opts.Store, metadata.Guard{Key: metadata.ElectionKey, Revision: r.election.Revision}
@@ -257,49 +227,32 @@ func (r *reign) commit(ctx context.Context, confirm bool) error {
 	inspections := r.machine.inspections()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.detector.follow(next, time.Now())
+	r.detector.follow(next, r.node.clock.Now())
 	r.revision, r.inspections, r.storeDown = next.Revision, inspections, false
 	return nil
 }
 
 // keepTime advances the detector, also while a write is waiting.
 func (r *reign) keepTime(ctx context.Context) {
-	for pause(ctx, r.node.timing.tick, nil) == nil {
+	for r.node.clock.Pause(ctx, r.node.timing.tick, nil) == nil {
 		r.mu.Lock()
-		r.detector.advance(time.Now())
+		r.detector.advance(r.node.clock.Now())
 		r.mu.Unlock()
 		wake(r.wake)
-	}
-}
-
-func (r *reign) submit(ctx context.Context, req request) reply {
-	j := job{request: req, done: make(chan reply, 1)}
-	select {
-	case r.jobs <- j:
-	case <-r.ended:
-		return reply{Err: errNotController}
-	case <-ctx.Done():
-		return reply{Err: errNotController}
-	}
-	select {
-	case rep := <-j.done:
-		return rep
-	case <-ctx.Done():
-		return reply{Err: errOutcomeUnknown}
 	}
 }
 
 func (r *reign) heartbeat(beat heartbeat) reply {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.detector.heartbeat(beat, time.Now())
+	r.detector.heartbeat(beat, r.node.clock.Now())
 	return reply{Revision: r.revision, Inspect: r.inspections[beat.Node], StoreDown: r.storeDown}
 }
 
 func (r *reign) suspect(node int32) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.detector.suspectNode(node, time.Now())
+	r.detector.suspectNode(node, r.node.clock.Now())
 }
 
 func (r *reign) setStoreDown(down bool) {

@@ -28,10 +28,10 @@ type inspection struct {
 // sendHeartbeats waits for nothing but the controller: not the store, the disks or the image.
 func (n *Node) sendHeartbeats(ctx context.Context) error {
 	req := request{Heartbeat: &heartbeat{Node: n.id(), Incarnation: n.incarnation}}
-	progressAt, seen := time.Now(), int64(none)
+	progressAt, seen := n.clock.Now(), int64(none)
 	for {
-		to, began := n.currentTarget(), time.Now()
-		beat, cancel := context.WithTimeout(ctx, n.timing.beatTimeout())
+		to, began := n.currentTarget(), n.clock.Now()
+		beat, cancel := n.clock.WithTimeout(ctx, n.timing.beatTimeout())
 		rep, err := n.exchange(beat, to, req)
 		result, wait := answered, n.timing.interval
 		switch {
@@ -45,18 +45,16 @@ func (n *Node) sendHeartbeats(ctx context.Context) error {
 			result = storeDown
 		}
 		cancel()
-		n.recordHeartbeat(to, result, time.Since(began)+wait)
+		n.recordHeartbeat(to, result, n.clock.Now().Sub(began)+wait)
 		if len(rep.Inspect) > 0 {
-			select {
-			case n.inspect <- inspection{rep.Inspect, rep.Revision}:
-			default:
-			}
+			n.inspect.Store(&inspection{rep.Inspect, rep.Revision})
+			wake(n.asked)
 		}
 		if revision := n.opts.Images.Image().Revision; revision != seen || revision >= rep.Revision {
 			progressAt, seen = began, revision
 		}
 		n.behind.Store(began.Sub(progressAt) > maxImageStall)
-		if err := pause(ctx, wait, to.replaced.Done()); err != nil {
+		if err := n.clock.Pause(ctx, wait, to.replaced.Done()); err != nil {
 			return err
 		}
 	}
@@ -84,28 +82,25 @@ func (n *Node) stayRegistered(ctx context.Context) error {
 		return nil
 	}
 	told := &health{Offline: registered.Offline}
-	ticker := time.NewTicker(n.timing.interval)
-	defer ticker.Stop()
 	for {
-		select {
-		case <-ticker.C:
-			if err := n.checkRegistration(); err != nil {
-				return err
-			}
-			told = n.reportHealth(ctx, told)
-		case asked := <-n.inspect:
-			if err := n.reportLogEnds(ctx, asked); err != nil {
+		if err := n.clock.Pause(ctx, n.timing.interval, n.asked); err != nil {
+			return err
+		}
+		if err := n.checkRegistration(); err != nil {
+			return err
+		}
+		told = n.reportHealth(ctx, told)
+		if asked := n.inspect.Swap(nil); asked != nil {
+			if err := n.reportLogEnds(ctx, *asked); err != nil {
 				n.log.Debug("log ends not reported; the controller will ask again", zap.Error(err))
 			}
-		case <-ctx.Done():
-			return ctx.Err()
 		}
 	}
 }
 
 func (n *Node) register(ctx context.Context) (*registration, error) {
 	image, err := n.opts.Images.Sync(ctx)
-	for err != nil && pause(ctx, n.timing.interval, nil) == nil {
+	for err != nil && n.clock.Pause(ctx, n.timing.interval, nil) == nil {
 		image, err = n.opts.Images.Sync(ctx)
 	}
 	for err == nil && image.ClusterID == "" {
@@ -129,7 +124,7 @@ func (n *Node) register(ctx context.Context) (*registration, error) {
 		if !errors.Is(err, kerr.DuplicateBrokerRegistration) || waited > 4*n.timing.session {
 			return r, err
 		}
-		if err := pause(ctx, n.timing.interval, nil); err != nil {
+		if err := n.clock.Pause(ctx, n.timing.interval, nil); err != nil {
 			return nil, err
 		}
 	}
@@ -147,7 +142,7 @@ func (n *Node) registration(image *metadata.Image) *registration {
 		ID: n.id(), Incarnation: n.incarnation, Rack: n.opts.Config.BrokerRack,
 		Endpoints: broker.Endpoints, DirIDs: broker.DirIDs, MinISR: staticMinISR(n.opts.Config),
 	}
-	r.LostUnsynced, r.Offline = broker.LostUnsynced, n.offline()
+	r.LostUnsynced, r.DirFailed, r.Offline = broker.LostUnsynced, broker.DirFailed, n.offline()
 	var assigned []protocol.PartitionID
 	for topic := range image.Topics() {
 		for i, p := range topic.Partitions {
@@ -186,7 +181,7 @@ func (n *Node) reportHealth(ctx context.Context, told *health) *health {
 	}
 	n.healthReports++
 	now.Number = n.healthReports
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	ctx, cancel := n.clock.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	if _, err := n.Client().call(ctx, request{Health: now}); err != nil {
 		n.log.Warn("cannot tell the controller about this broker's disks; trying again", zap.Error(err))
@@ -197,7 +192,7 @@ func (n *Node) reportHealth(ctx context.Context, told *health) *health {
 
 // reportLogEnds reads the logs only once this broker knows that they have no leader, and so stand still.
 func (n *Node) reportLogEnds(ctx context.Context, asked inspection) error {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	ctx, cancel := n.clock.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	image, err := n.opts.Images.Wait(ctx, asked.revision)
 	if err != nil {

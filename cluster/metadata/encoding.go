@@ -84,12 +84,19 @@ func encodePage(partitions []*Partition) []byte {
 	return page
 }
 
-const flagRestored = 1
+// A reader ignores the flags that it does not know.
+const (
+	flagRestored = 1 << iota
+	flagLost
+)
 
 func appendPartition(dst []byte, p *Partition) []byte {
 	var flags int32
 	if p.Restored {
 		flags |= flagRestored
+	}
+	if p.Lost {
+		flags |= flagLost
 	}
 	for _, field := range [...]int32{flags, p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.MinISR} {
 		dst = binary.AppendVarint(dst, int64(field))
@@ -115,7 +122,8 @@ func decodePartition(record []byte) (*Partition, error) {
 		record = record[n:]
 		return value
 	}
-	p := &Partition{Restored: next()&flagRestored != 0}
+	flags := next()
+	p := &Partition{Restored: flags&flagRestored != 0, Lost: flags&flagLost != 0}
 	p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.MinISR = int32(next()), int32(next()), int32(next()), int32(next())
 	p.LeaderBrokerEpoch = next()
 	for _, list := range p.lists() {

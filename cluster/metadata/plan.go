@@ -137,25 +137,34 @@ func sizeOf(ops []Op) int {
 func (p Plan) Commit(ctx context.Context, store Store, fence Guard, readAt int64) (int64, error) {
 	var mu sync.Mutex
 	latest := readAt
-	for _, wave := range p {
-		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(commitParallelism)
-		for _, ops := range wave {
-			group.Go(func() error {
-				guards := append(make([]Guard, 0, len(ops)+1), fence)
-				for _, op := range ops {
-					guards = append(guards, Guard{Key: op.Key, Revision: readAt, AtMost: true})
-				}
-				revision, err := store.Commit(ctx, Txn{Guards: guards, Ops: ops})
-				mu.Lock()
-				defer mu.Unlock()
-				latest = max(latest, revision)
-				return err
-			})
+	commit := func(ctx context.Context, ops []Op) error {
+		guards := append(make([]Guard, 0, len(ops)+1), fence)
+		for _, op := range ops {
+			guards = append(guards, Guard{Key: op.Key, Revision: readAt, AtMost: true})
 		}
-		if err := group.Wait(); err != nil {
+		revision, err := store.Commit(ctx, Txn{Guards: guards, Ops: ops})
+		mu.Lock()
+		defer mu.Unlock()
+		latest = max(latest, revision)
+		return err
+	}
+	for _, wave := range p {
+		if err := commitWave(ctx, wave, commit); err != nil {
 			return 0, err
 		}
 	}
 	return latest, nil
+}
+
+// commitWave starts no goroutine for a lone transaction, which lets a simulator replay it.
+func commitWave(ctx context.Context, wave [][]Op, commit func(context.Context, []Op) error) error {
+	if len(wave) == 1 {
+		return commit(ctx, wave[0])
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(commitParallelism)
+	for _, ops := range wave {
+		group.Go(func() error { return commit(ctx, ops) })
+	}
+	return group.Wait()
 }

@@ -43,6 +43,8 @@ type Broker struct {
 	Rack        string          `json:"rack,omitempty"`
 	Endpoints   []Endpoint      `json:"endpoints"`
 	DirIDs      []protocol.UUID `json:"dirs"`
+	// AbsentDirIDs are directories that the broker had, and may have again once a failed one is repaired.
+	AbsentDirIDs []protocol.UUID `json:"absentDirs,omitempty"`
 	// MinISR is the min.insync.replicas that the broker's own configuration gives a topic of one,
 	// two, and three or more replicas.
 	MinISR       [3]int32 `json:"minISR"`
@@ -98,6 +100,9 @@ type Partition struct {
 	// Restored is set from the restoring of a backup until the first election. Meanwhile Replicas
 	// may be out of date, so a broker that is not among them must keep any log it has.
 	Restored bool
+	// Lost is set from the loss of the last log that was known to be complete until the next election,
+	// which must be an unclean one.
+	Lost bool
 
 	Replicas []int32 // in order of preference; includes Adding and Removing
 	ISR      []int32
@@ -115,7 +120,7 @@ func (p *Partition) Reassigning() bool { return len(p.Adding)+len(p.Removing) > 
 // Equal reports whether every field is the same.
 func (p *Partition) Equal(q *Partition) bool {
 	if p.Leader != q.Leader || p.LeaderEpoch != q.LeaderEpoch || p.PartitionEpoch != q.PartitionEpoch ||
-		p.MinISR != q.MinISR || p.LeaderBrokerEpoch != q.LeaderBrokerEpoch || p.Restored != q.Restored {
+		p.MinISR != q.MinISR || p.LeaderBrokerEpoch != q.LeaderBrokerEpoch || p.Restored != q.Restored || p.Lost != q.Lost {
 		return false
 	}
 	theirs := q.lists()

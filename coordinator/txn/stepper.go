@@ -1,13 +1,15 @@
 package txn
 
 import (
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/weirmq/weir/coordinator"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/replication"
 )
 
-// Stepper is a Coordinator's rules without its goroutines, for a simulator. It speaks transactions
-// v2. No method blocks, and each calls done once.
+// Stepper is a Coordinator's rules without its goroutines, for a simulator. No method blocks,
+// and each calls done once.
 type Stepper struct {
 	runtime *coordinator.Runtime[*machine]
 	world   world
@@ -37,15 +39,26 @@ func (s *Stepper) InitProducer(id string, timeoutMs int32, claimed Producer, don
 }
 
 // AddPartition is Coordinator.AddPartitions. It gives p back.
-func (s *Stepper) AddPartition(id string, p Producer, partition protocol.TopicPartition, done func(Producer, error)) {
+func (s *Stepper) AddPartition(id string, p Producer, partition protocol.TopicPartition, v2 bool, done func(Producer, error)) {
 	s.assign(id, func(m *machine) (Producer, error) {
-		return p, m.addPartitions(id, p, []protocol.TopicPartition{partition}, true)
+		return p, m.addPartitions(id, p, []protocol.TopicPartition{partition}, v2)
+	}, done)
+}
+
+// Verify is Coordinator.Verify. It gives p back, or INVALID_TXN_STATE if the transaction lacks the partition.
+func (s *Stepper) Verify(id string, p Producer, partition protocol.TopicPartition, done func(Producer, error)) {
+	s.assign(id, func(m *machine) (Producer, error) {
+		included, err := m.verifyPartitions(id, p, []protocol.TopicPartition{partition})
+		if err == nil && !included[0] {
+			err = kerr.InvalidTxnState
+		}
+		return p, err
 	}, done)
 }
 
 // End is Coordinator.End.
-func (s *Stepper) End(id string, p Producer, commit bool, done func(Producer, error)) {
-	s.assign(id, func(m *machine) (Producer, error) { return m.endTransaction(id, p, commit, true) }, done)
+func (s *Stepper) End(id string, p Producer, commit, v2 bool, done func(Producer, error)) {
+	s.assign(id, func(m *machine) (Producer, error) { return m.endTransaction(id, p, commit, v2) }, done)
 }
 
 func (s *Stepper) assign(id string, op func(*machine) (Producer, error), done func(Producer, error)) {

@@ -32,6 +32,13 @@ func (w *Write) aborted() bool { return w.Txn != nil && !w.Txn.committed }
 func (w *Write) record() Record { return Record{w.offset, w.Key, w.Value} }
 
 func (p *partition) check() error {
+	if p.policy == Keep && slices.ContainsFunc(p.reads, func(r pastRead) bool { return r.Whole }) {
+		for _, w := range p.writes {
+			if w.promised && w.offset < 0 && !w.aborted() {
+				return p.errorf(ErrLost, "nobody read %.24q=%.24q, which was acknowledged", w.Key, w.Value)
+			}
+		}
+	}
 	placed := slices.DeleteFunc(slices.Clone(p.writes), func(w *Write) bool { return w.offset < 0 })
 	if err := p.checkOrder(placed); err != nil {
 		return err

@@ -58,6 +58,7 @@ type Write struct {
 
 	partition *partition // nil if this only stands for a record that was read
 	offset    int64      // -1 until acknowledged or read
+	promised  bool       // acknowledged without an offset
 }
 
 // Txn is one transaction. Its zero value is open.
@@ -140,10 +141,14 @@ func (h *History) Sending(partition string, w Write) *Write {
 	return &w
 }
 
-// Acknowledged notes the promise that w is at offset.
+// Acknowledged notes the promise that w is at offset, or with -1 that it is somewhere.
 func (h *History) Acknowledged(w *Write, offset int64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if offset < 0 {
+		w.promised = true
+		return
+	}
 	h.note(w.partition.place(w, Record{offset, w.Key, w.Value}))
 }
 

@@ -88,9 +88,11 @@ func TestEachBrokenPromiseIsFoundAndNoKeptOne(t *testing.T) {
 		"deleted":     {Compact, nil, func(s script) { s.write(0, "k", "a", nil); s.write(1, "k", "", nil); s.whole(0) }},
 		"resurrected": {Compact, ErrResurrected, func(s script) { s.whole(0, s.write(0, "k", "a", nil)); s.write(1, "k", "", nil) }},
 
-		"at rest":  {Keep, nil, func(s script) { s.Settled("p", Ends{"1", 5, 5}, Ends{"2", 5, 5}) }},
-		"stuck":    {Keep, ErrStuck, func(s script) { s.Settled("p", Ends{"1", 5, 5}, Ends{"2", 3, 5}) }},
-		"diverged": {Keep, ErrDiverged, func(s script) { s.Settled("p", Ends{"1", 5, 5}, Ends{"2", 4, 4}) }},
+		"promised and absent": {Keep, ErrLost, func(s script) { s.Acknowledged(s.Sending("p", Write{Value: "a"}), -1); s.whole(0) }},
+		"promised and there":  {Keep, nil, func(s script) { s.Acknowledged(s.Sending("p", Write{Value: "a"}), -1); s.whole(0, Record{Value: "a"}) }},
+		"at rest":             {Keep, nil, func(s script) { s.Settled("p", Ends{"1", 5, 5}, Ends{"2", 5, 5}) }},
+		"stuck":               {Keep, ErrStuck, func(s script) { s.Settled("p", Ends{"1", 5, 5}, Ends{"2", 3, 5}) }},
+		"diverged":            {Keep, ErrDiverged, func(s script) { s.Settled("p", Ends{"1", 5, 5}, Ends{"2", 4, 4}) }},
 		"hole in the middle": {Keep, ErrLost, func(s script) {
 			a, _, c := s.write(0, "k", "a", nil), s.write(1, "k", "b", nil), s.write(2, "k", "c", nil)
 			s.Saw("p", Read{Upto: 3, Records: []Record{a, c}})

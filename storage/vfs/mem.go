@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -34,7 +35,7 @@ const (
 // results.
 type Mem struct {
 	*disk
-	stopped   bool
+	stopped   atomic.Bool
 	countdown int // changes until it stops; 0 if never
 	changes   int
 	open      int
@@ -79,11 +80,7 @@ func (m *Mem) StopAt(n int) {
 }
 
 // Stopped reports whether operations now fail with ErrStopped.
-func (m *Mem) Stopped() bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.stopped
-}
+func (m *Mem) Stopped() bool { return m.stopped.Load() }
 
 // Changes counts the changes and syncs so far.
 func (m *Mem) Changes() int {
@@ -103,7 +100,7 @@ func (m *Mem) OpenFiles() int {
 func (m *Mem) Kill() *Mem {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.stopped = true
+	m.stopped.Store(true)
 	return &Mem{disk: m.disk}
 }
 
@@ -119,6 +116,24 @@ func (m *Mem) PowerCut() *Mem {
 	return next
 }
 
+// Flip inverts some bits of a byte that a file has, as a decaying disk would: no hook or count sees it.
+func (m *Mem) Flip(path string, offset int64, bits byte) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.find(path).slots[offset/BlockSize].current[offset%BlockSize] ^= bits
+}
+
+// Discard stops m, and gives the memory of its disk to other ones. No view of the disk may be used again.
+func (m *Mem) Discard() {
+	m.Kill()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.root.walk(func(n *node) {
+		n.resize(0)
+		n.sync()
+	})
+}
+
 // do runs one operation, unless the hook or a stop fails it.
 func (m *Mem) do(op Op, path string, run func() error) (err error) {
 	m.mu.Lock()
@@ -130,10 +145,12 @@ func (m *Mem) do(op Op, path string, run func() error) (err error) {
 	}
 	if op != OpRead {
 		m.changes++
-		m.stopped = m.stopped || m.countdown == 1
+		if m.countdown == 1 {
+			m.stopped.Store(true)
+		}
 		m.countdown = max(m.countdown-1, 0)
 	}
-	if m.stopped {
+	if m.stopped.Load() {
 		err = ErrStopped
 	}
 	if err == nil {

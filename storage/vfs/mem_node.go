@@ -5,10 +5,26 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"syscall"
 )
 
 type block = [BlockSize]byte
+
+var spareBlocks = sync.Pool{New: func() any { return new(block) }}
+
+func recycle(b *block) {
+	if b != nil {
+		spareBlocks.Put(b)
+	}
+}
+
+// slot is one block of a file. A nil block reads as zeros.
+type slot struct {
+	current *block
+	before  *block // the synced contents, if changed
+	changed bool
+}
 
 // node is a directory if entries is not nil, otherwise a file.
 type node struct {
@@ -16,8 +32,8 @@ type node struct {
 	changes                []entryChange // since the last sync
 
 	size, syncedSize int64
-	blocks           map[int64]*block // a missing block reads as zeros
-	before           map[int64]*block // the synced contents of the blocks changed since
+	slots            []slot
+	changed          []int64 // the indexes of the slots changed since the last sync
 }
 
 // entryChange is an atomic change to a directory: a creation, a removal or a rename.
@@ -55,37 +71,55 @@ func (n *node) sync() {
 	for _, c := range n.changes {
 		c.apply(n.syncedEntries)
 	}
-	n.changes, n.before, n.syncedSize = nil, nil, n.size
+	for _, index := range n.changed {
+		s := &n.slots[index]
+		recycle(s.before)
+		s.before, s.changed = nil, false
+	}
+	n.changes, n.changed, n.syncedSize = nil, n.changed[:0], n.size
 }
 
-// edit returns a block to change, and remembers what it held.
-func (n *node) edit(index int64) *block {
-	if n.before == nil {
-		n.before = map[int64]*block{}
+func (n *node) block(index int64) *block {
+	if index < int64(len(n.slots)) && n.slots[index].current != nil {
+		return n.slots[index].current
 	}
-	if n.blocks == nil {
-		n.blocks = map[int64]*block{}
+	return &zeroBlock
+}
+
+// touch remembers what a slot held. Unless it was changed already, that leaves it empty.
+func (n *node) touch(index int64) *slot {
+	if missing := int(index) + 1 - len(n.slots); missing > 0 {
+		n.slots = append(n.slots, make([]slot, missing)...)
 	}
-	old := n.blocks[index]
-	if _, changed := n.before[index]; !changed {
-		n.before[index] = old
-	} else if old != nil {
-		return old
+	s := &n.slots[index]
+	if !s.changed {
+		*s, n.changed = slot{before: s.current, changed: true}, append(n.changed, index)
 	}
-	fresh := new(block)
-	if old != nil {
-		*fresh = *old
+	return s
+}
+
+// edit returns a block to change. Its contents are undefined if the caller is to replace them all.
+func (n *node) edit(index int64, replace bool) *block {
+	old := n.block(index)
+	s := n.touch(index)
+	if s.current == nil {
+		if s.current = spareBlocks.Get().(*block); !replace {
+			*s.current = *old
+		}
 	}
-	n.blocks[index] = fresh
-	return fresh
+	return s.current
 }
 
 func (n *node) resize(size int64) {
-	if size < n.size {
-		for index := range n.blocks {
-			if kept := size - index*BlockSize; kept < BlockSize {
-				clear(n.edit(index)[max(kept, 0):])
-			}
+	for index := size / BlockSize; size < n.size && index < int64(len(n.slots)); index++ {
+		switch kept := size - index*BlockSize; {
+		case n.slots[index].current == nil:
+		case kept > 0:
+			clear(n.edit(index, false)[kept:])
+		default:
+			s := n.touch(index)
+			recycle(s.current)
+			s.current = nil
 		}
 	}
 	n.size = size
@@ -102,18 +136,17 @@ func (n *node) losePower(random *rand.Rand, loss float64) {
 		}
 		return
 	}
-	for _, index := range slices.Sorted(maps.Keys(n.before)) {
-		switch {
+	slices.Sort(n.changed)
+	for _, index := range n.changed {
+		switch s := &n.slots[index]; {
 		case !lost():
 		case random.IntN(3) == 0:
-			garbled := n.edit(index)
+			garbled := n.edit(index, false)
 			for i := random.IntN(2) * random.IntN(BlockSize); i < BlockSize; i++ {
 				garbled[i] = byte(random.Uint32())
 			}
-		case n.before[index] == nil:
-			delete(n.blocks, index)
 		default:
-			n.blocks[index] = n.before[index]
+			s.current, s.before = s.before, s.current
 		}
 	}
 	size := n.size
@@ -150,11 +183,7 @@ func (f *memFile) ReadAt(p []byte, offset int64) (done int, err error) {
 		held := p[:max(0, min(int64(len(p)), f.node.size-offset))]
 		for done < len(held) {
 			at := offset + int64(done)
-			b := f.node.blocks[at/BlockSize]
-			if b == nil {
-				b = &zeroBlock
-			}
-			done += copy(held[done:], b[at%BlockSize:])
+			done += copy(held[done:], f.node.block(at / BlockSize)[at%BlockSize:])
 		}
 	})
 	if err == nil && done < len(p) {
@@ -169,7 +198,8 @@ func (f *memFile) WriteAt(p []byte, offset int64) (done int, err error) {
 	err = f.do(OpWrite, p, offset, func() {
 		for done < len(p) {
 			at := offset + int64(done)
-			done += copy(f.node.edit(at / BlockSize)[at%BlockSize:], p[done:])
+			whole := at%BlockSize == 0 && len(p)-done >= BlockSize
+			done += copy(f.node.edit(at/BlockSize, whole)[at%BlockSize:], p[done:])
 			f.node.size = max(f.node.size, offset+int64(done))
 		}
 	})
