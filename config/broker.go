@@ -25,6 +25,7 @@ type Broker struct {
 	Voters                       []Voter   // empty on a lone node and with an external etcd
 	ClusterExpectedSize          int       `setting:"cluster.expected.size"` // brokers that the cluster is meant to have, at least 1
 	Etcd                         Etcd
+	MemoryMaxBytes               int64  `setting:"memory.max.bytes"` // see MemoryShares
 	LogLevel                     string `setting:"logger.level"`
 
 	// Network.

@@ -75,6 +75,7 @@ func (b *Broker) deriveDefaults(host machine) error {
 	} else {
 		derived["broker.session.timeout.ms"] = strconv.FormatInt(max(session, 4*heartbeat), 10)
 	}
+	b.deriveMemory(host)
 	if host.container {
 		derived["log.dir"] = host.dataDir
 	}
@@ -98,7 +99,7 @@ func (b *Broker) decode() {
 	b.MaxConnectionsPerIPOverrides, _ = parseHostLimits(v.get("max.connections.per.ip.overrides"))
 	b.RackAwareReplicaSelector = v.get("replica.selector.class") == rackAwareSelector
 	if b.QueuedMaxRequestBytes <= 0 {
-		b.QueuedMaxRequestBytes = wholeNumber(tables[ScopeBroker].byName["queued.max.request.bytes"].initial)
+		b.QueuedMaxRequestBytes = b.MemoryMaxBytes / 4
 	}
 	b.QueuedMaxRequestBytes = max(b.QueuedMaxRequestBytes, int64(b.SocketRequestMaxBytes))
 	b.smallTopic, b.replicatedTopic = b.topicView(nil, 1).topic(), b.topicView(nil, safeReplicas).topic()

@@ -7,6 +7,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/weirmq/weir/memory"
 )
 
 // The container image sets containerVariable, which selects the paths and defaults of Kafka's image.
@@ -19,6 +21,7 @@ const (
 type machine struct {
 	name                 string
 	container            bool
+	memoryBytes          int64
 	mountedFile, dataDir string // only in a container
 }
 
@@ -27,7 +30,7 @@ func inspectMachine(environ []string) (machine, error) {
 	if err != nil {
 		return machine{}, fmt.Errorf("cannot learn this machine's name: %w", err)
 	}
-	host := machine{name: name, container: slices.Contains(environ, containerVariable)}
+	host := machine{name: name, memoryBytes: memory.Limit(), container: slices.Contains(environ, containerVariable)}
 	if !host.container {
 		return host, nil
 	}

@@ -9,7 +9,7 @@ func groupSettings() []*setting {
 		row("group.min.session.timeout.ms", integer, "6000", "Shortest session timeout that a member of a classic group may ask for.").atLeast(0),
 		row("group.max.session.timeout.ms", integer, "1800000", "Longest session timeout that a member of a classic group may ask for.").atLeast(1),
 		row("group.initial.rebalance.delay.ms", integer, "3000", "How long an empty classic group waits for more members before its first rebalance. Unless set, it is 0 when cluster.expected.size is 1.").atLeast(0),
-		row("group.coordinator.max.bytes", long, "1073741824", "Estimated memory that groups and their offsets may hold on one broker. At the limit, new groups, members and offsets are refused.").atLeast(1),
+		row("group.coordinator.max.bytes", long, "1073741824", "Estimated memory that groups and their offsets may hold on one broker. At the limit, new groups, members and offsets are refused. Unless set, it is at most an eighth of memory.max.bytes.").atLeast(1),
 		row("group.max.size", integer, maxInt, "Most members of a classic group.").atLeast(1),
 		row("group.consumer.session.timeout.ms", integer, "45000", "The default for the group setting consumer.session.timeout.ms.").atLeast(1),
 		row("group.consumer.min.session.timeout.ms", integer, "45000", "Lower limit of consumer.session.timeout.ms.").atLeast(1),

@@ -6,7 +6,7 @@ func logSettings() []*setting {
 		row("log.dir", list, "./weir-data", "Read when log.dirs is not set."),
 		row("metadata.log.dir", text, null, "Directory of the embedded etcd. Unless set, it is the first of log.dirs."),
 		row("log.dir.failure.timeout.ms", long, "30000", "How long a write or sync may hang before the node gives up its leaderships.").atLeast(1),
-		row("log.tail.cache.bytes", long, "134217728", "Memory for the newest batches of all partitions, from which up-to-date consumers and followers are served.").atLeast(0),
+		row("log.tail.cache.bytes", long, "134217728", "Memory for the newest batches of all partitions, from which up-to-date consumers and followers are served. Unless set, it is at most a sixteenth of memory.max.bytes.").atLeast(0),
 		row("log.retention.minutes", integer, null, "Read when log.retention.ms is not set."),
 		row("log.retention.hours", integer, "168", "Read when neither log.retention.ms nor log.retention.minutes is set."),
 		row("log.retention.check.interval.ms", long, "300000", "Time between searches for segments to delete.").atLeast(1),
@@ -17,7 +17,7 @@ func logSettings() []*setting {
 		row("log.scrub.bytes.per.second", long, "16777216", "Limit on what that check reads from each log directory.").atLeast(65536).live(),
 		row("log.cleaner.enable", boolean, "true", "Runs compaction. Without it, compacted topics grow forever, the internal ones included."),
 		row("log.cleaner.backoff.ms", long, "15000", "Time between searches for partitions to compact.").atLeast(0),
-		row("log.cleaner.dedupe.buffer.size", long, "134217728", "Most memory for the keys of one compaction pass.").atLeast(1024),
+		row("log.cleaner.dedupe.buffer.size", long, "134217728", "Most memory for the keys of one compaction pass. Unless set, it is at most a sixteenth of memory.max.bytes.").atLeast(1024),
 		row("log.cleaner.io.max.bytes.per.second", double, "1.7976931348623157E308", "Limit on what compaction reads and writes.").atLeast(1),
 	}
 }

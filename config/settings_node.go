@@ -30,6 +30,8 @@ func nodeSettings() []*setting {
 		row("delete.topic.enable", boolean, "true", "Allows clients to delete topics."),
 		row("num.partitions", integer, "1", "Partitions of a topic that is created without a count.").atLeast(1),
 		row("default.replication.factor", integer, "3", "Replicas of a topic that is created without a factor. Unless set, it is at most cluster.expected.size.").between(1, 32767),
+		row("memory.max.bytes", long, null, "The memory that the node sizes its caches, queues and limits for. Unless set, it is the container's limit, or else the machine's memory.").
+			between(minMemoryBytes, maxMemoryBytes),
 		row("logger.level", text, "info", "The least severe messages that are logged.").oneOfAnyCase("debug", "info", "warn", "error"),
 	}
 }
@@ -41,10 +43,10 @@ func networkSettings() []*setting {
 		row("controller.listener.names", list, "CONTROLLER", "Listeners that carry metadata between nodes and serve no clients. The first is used."),
 		row("inter.broker.listener.name", text, null, "The listener that brokers replicate over. Unless set, it is PLAINTEXT, or else the first."),
 		row("listener.security.protocol.map", text, "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT", "Each listener's protocol, as NAME:PROTOCOL. Every listener in use must be PLAINTEXT."),
-		row("socket.request.max.bytes", integer, "104857600", "Largest request accepted. A larger one closes its connection.").atLeast(1),
+		row("socket.request.max.bytes", integer, "104857600", "Largest request accepted. A larger one closes its connection. Unless set, it is at most a quarter of memory.max.bytes, or twice message.max.bytes if that is more.").atLeast(1),
 		row("socket.send.buffer.bytes", integer, "-1", "Kernel send buffer of a client connection. -1 lets the kernel size it.").atLeast(-1),
 		row("socket.receive.buffer.bytes", integer, "-1", "Kernel receive buffer of a client connection. -1 lets the kernel size it.").atLeast(-1),
-		row("queued.max.request.bytes", long, "268435456", "Memory for requests that are read but not yet answered. Reading pauses at the limit. It is never below socket.request.max.bytes, and 0 or less means the default."),
+		row("queued.max.request.bytes", long, "-1", "Memory for requests that are being read or served. Reading pauses at the limit. It is never below socket.request.max.bytes, and 0 or less means a quarter of memory.max.bytes."),
 		row("max.connections", integer, maxInt, "Most connections at once. It spares the inter-broker listener if there are others.").atLeast(0).live(),
 		row("max.connections.per.ip", integer, maxInt, "Most connections from one address. 0 admits only those in max.connections.per.ip.overrides.").atLeast(0).live(),
 		row("max.connections.per.ip.overrides", text, "", "Replaces max.connections.per.ip for some addresses. A host name is resolved when the setting takes effect.").

@@ -33,7 +33,7 @@ const defaultLevel = 0
 
 var (
 	errUnknownCodec         = errors.New("no such codec")
-	errDecompressedTooLarge = fmt.Errorf("the records exceed %d bytes before compression", MaxDecompressedSize)
+	errDecompressedTooLarge = errors.New("the records are too large before compression")
 )
 
 // codecNames holds the codecs as compression.type spells them.
@@ -46,17 +46,18 @@ func (c Codec) String() string {
 	return codecNames[c]
 }
 
-// decompress returns the plain form of src, reusing the capacity of buffer.
-func (c Codec) decompress(buffer, src []byte) ([]byte, error) {
+// decompress returns the plain form of src, reusing the capacity of buffer. limit is
+// l.usualBytes, or less than that capacity.
+func (l *codecLimits) decompress(c Codec, buffer, src []byte, limit int) ([]byte, error) {
 	switch c {
 	case CodecGzip:
-		return decompressGzip(buffer[:0], src)
+		return decompressGzip(buffer[:0], src, limit)
 	case CodecSnappy:
-		return decompressSnappy(buffer[:0], src)
+		return decompressSnappy(buffer[:0], src, limit)
 	case CodecLz4:
-		return decompressLz4(buffer[:0], src)
+		return decompressLz4(buffer[:0], src, limit)
 	case CodecZstd:
-		return decompressZstd(buffer[:0], src)
+		return l.decompressZstd(buffer[:0], src, limit)
 	default:
 		return nil, errUnknownCodec
 	}
@@ -103,7 +104,7 @@ var (
 	gzipWriters  [gzip.BestCompression + 1]sync.Pool // by level
 )
 
-func decompressGzip(dst, src []byte) ([]byte, error) {
+func decompressGzip(dst, src []byte, limit int) ([]byte, error) {
 	d := gzipDecoders.get()
 	defer gzipDecoders.put(d)
 	d.source.Reset(src)
@@ -111,7 +112,7 @@ func decompressGzip(dst, src []byte) ([]byte, error) {
 	if err := d.reader.Reset(&d.source); err != nil {
 		return nil, err
 	}
-	return readBounded(dst, &d.reader)
+	return readBounded(dst, &d.reader, limit)
 }
 
 func compressGzip(dst, src []byte, level int) ([]byte, error) {
@@ -132,19 +133,24 @@ func compressGzip(dst, src []byte, level int) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-var zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
-	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(MaxDecompressedSize))
+// largeZstd takes any window, and fills no more than the capacity that it is given.
+var largeZstd = sync.OnceValues(func() (*zstd.Decoder, error) {
+	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(MaxDecompressedSize), zstd.WithDecodeAllCapLimit(true))
 })
 
 var zstdEncoders [zstd.SpeedBestCompression + 1]sync.Pool // by speed
 
-func decompressZstd(dst, src []byte) ([]byte, error) {
-	decoder, err := zstdDecoder()
+func (l *codecLimits) decompressZstd(dst, src []byte, limit int) ([]byte, error) {
+	open := l.usualZstd
+	if limit > l.usualBytes {
+		open = largeZstd
+	}
+	decoder, err := open()
 	if err != nil {
 		return nil, err
 	}
 	dst, err = decoder.DecodeAll(src, dst)
-	if errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, zstd.ErrWindowSizeExceeded) && limit < MaxDecompressedSize || len(dst) > limit {
 		return nil, errDecompressedTooLarge
 	}
 	return dst, err
@@ -168,16 +174,16 @@ func compressZstd(dst, src []byte, level int) ([]byte, error) {
 	return encoder.EncodeAll(src, dst), nil
 }
 
-// readBounded appends all of r to dst, up to MaxDecompressedSize.
-func readBounded(dst []byte, r io.Reader) ([]byte, error) {
+// readBounded appends all of r to dst, up to limit.
+func readBounded(dst []byte, r io.Reader, limit int) ([]byte, error) {
 	for {
 		if len(dst) == cap(dst) {
-			dst = slices.Grow(dst, min(max(len(dst), 64<<10), MaxDecompressedSize+1-len(dst)))
+			dst = slices.Grow(dst, min(max(len(dst), 64<<10), limit+1-len(dst)))
 		}
 		n, err := r.Read(dst[len(dst):cap(dst)])
 		dst = dst[:len(dst)+n]
 		switch {
-		case len(dst) > MaxDecompressedSize:
+		case len(dst) > limit:
 			return nil, errDecompressedTooLarge
 		case errors.Is(err, io.EOF):
 			return dst, nil

@@ -36,7 +36,7 @@ type lz4Decoder struct {
 
 var lz4Decoders pool[lz4Decoder]
 
-func decompressLz4(dst, src []byte) ([]byte, error) {
+func decompressLz4(dst, src []byte, limit int) ([]byte, error) {
 	if err := checkLz4Frame(src); err != nil {
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func decompressLz4(dst, src []byte) ([]byte, error) {
 	d.source.Reset(src)
 	defer d.source.Reset(nil)
 	d.reader.Reset(&d.source)
-	return readBounded(dst, d.reader)
+	return readBounded(dst, d.reader, limit)
 }
 
 // checkLz4Frame refuses what the library would read but Kafka's Java client would not.

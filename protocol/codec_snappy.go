@@ -22,9 +22,9 @@ const maxSnappyRatio = 22
 
 var errXerialCut = errors.New("the xerial framing is cut short")
 
-func decompressSnappy(dst, src []byte) ([]byte, error) {
+func decompressSnappy(dst, src []byte, limit int) ([]byte, error) {
 	if !bytes.HasPrefix(src, []byte(xerialMagic)) {
-		return appendSnappyBlock(dst, src)
+		return appendSnappyBlock(dst, src, limit)
 	}
 	if len(src) < len(xerialHeader) {
 		return nil, errXerialCut
@@ -35,7 +35,7 @@ func decompressSnappy(dst, src []byte) ([]byte, error) {
 		}
 		end := 4 + int(binary.BigEndian.Uint32(src))
 		var err error
-		if dst, err = appendSnappyBlock(dst, src[4:end]); err != nil {
+		if dst, err = appendSnappyBlock(dst, src[4:end], limit); err != nil {
 			return nil, err
 		}
 		src = src[end:]
@@ -43,14 +43,14 @@ func decompressSnappy(dst, src []byte) ([]byte, error) {
 	return dst, nil
 }
 
-func appendSnappyBlock(dst, block []byte) ([]byte, error) {
+func appendSnappyBlock(dst, block []byte, limit int) ([]byte, error) {
 	size, err := snappy.DecodedLen(block)
 	switch {
 	case err != nil:
 		return nil, err
 	case size > maxSnappyRatio*len(block):
 		return nil, snappy.ErrCorrupt
-	case size > MaxDecompressedSize-len(dst):
+	case size > limit-len(dst):
 		return nil, errDecompressedTooLarge
 	}
 	start := len(dst)

@@ -19,12 +19,13 @@ func FuzzCodecs(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, pick uint8, data []byte) {
 		codec := allCodecs[1+int(pick)%(len(allCodecs)-1)]
-		if plain, err := codec.decompress(nil, data); err == nil {
+		limits := currentCodecLimits.Load()
+		if plain, err := limits.decompress(codec, nil, data, limits.usualBytes); err == nil {
 			// What a reused buffer held before must not show.
-			wantBytes(t, must(codec.decompress(bytes.Repeat([]byte{0xff}, 100), data)), plain)
+			wantBytes(t, must(limits.decompress(codec, bytes.Repeat([]byte{0xff}, 100), data, limits.usualBytes)), plain)
 		}
 		if len(data) > 0 {
-			wantBytes(t, must(codec.decompress(nil, must(codec.compress(nil, data, defaultLevel)))), data)
+			wantBytes(t, must(limits.decompress(codec, nil, must(codec.compress(nil, data, defaultLevel)), limits.usualBytes)), data)
 		}
 	})
 }

@@ -17,8 +17,9 @@ type Record struct {
 }
 
 // EachRecord calls each with every record in order, and returns the first error that each returns.
+// A compressed batch is read under one of a few turns, so each must not wait, or read another.
 func (b Batch) EachRecord(each func(Record) error) error {
-	reader, err := openRecords(b)
+	reader, err := openRecords(b, MaxDecompressedSize)
 	if err != nil {
 		return err
 	}
@@ -42,11 +43,11 @@ type recordReader struct {
 	baseOffset     int64
 	firstTimestamp int64
 	read, count    int32
-	largest        int      // the size of the largest record read
-	scratch        *scratch // holds data if the batch is compressed
+	largest        int       // the size of the largest record read
+	expansion      expansion // holds data if the batch is compressed
 }
 
-func openRecords(b Batch) (recordReader, error) {
+func openRecords(b Batch, limit int) (recordReader, error) {
 	r := recordReader{
 		data:           b[BatchHeaderSize:],
 		baseOffset:     b.BaseOffset(),
@@ -57,21 +58,15 @@ func openRecords(b Batch) (recordReader, error) {
 	if codec == CodecNone || len(r.data) == 0 {
 		return r, nil
 	}
-	r.scratch = getScratch()
-	plain, err := codec.decompress(r.scratch.bytes, r.data)
-	if err != nil {
-		r.close()
+	var err error
+	if r.expansion, err = currentCodecLimits.Load().expand(codec, r.data, limit); err != nil {
 		return recordReader{}, fmt.Errorf("%w: its %s data cannot be read: %w", ErrMalformedBatch, codec, err)
 	}
-	r.scratch.bytes, r.data = plain, plain
+	r.data = r.expansion.records
 	return r, nil
 }
 
-func (r *recordReader) close() {
-	if r.scratch != nil {
-		r.scratch.release()
-	}
-}
+func (r *recordReader) close() { r.expansion.release() }
 
 // next decodes a record into out. Once it has returned false, err says whether the batch was sound.
 func (r *recordReader) next(out *Record) bool {

@@ -45,7 +45,7 @@ func (b Batch) Filter(keep func(Record) bool, deleteHorizonMs int64) (Batch, err
 
 // Recompress returns a new batch of the same records in another codec, at its default level.
 func (b Batch) Recompress(codec Codec) (Batch, error) {
-	reader, err := openRecords(b)
+	reader, err := openRecords(b, MaxDecompressedSize)
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -17,10 +16,6 @@ const firstZstdProduceVersion = 7
 
 // maxRecordErrors bounds how many of a batch's bad records a reply names.
 const maxRecordErrors = 1000
-
-// codecTurns bounds how many produced batches are held decompressed at once. The work is all
-// CPU, so more would not be faster, and each may take up to MaxDecompressedSize.
-var codecTurns = make(chan struct{}, runtime.GOMAXPROCS(0))
 
 // RecordError says why one record of a batch was refused.
 type RecordError struct {
@@ -67,11 +62,12 @@ func ValidateProduced(records []byte, produceVersion int16, topic *config.Topic,
 		return nil, err
 	}
 	codec, level := storedCodec(b, topic)
-	if b.Codec() != CodecNone || codec != CodecNone {
-		codecTurns <- struct{}{}
-		defer func() { <-codecTurns }()
+	limits := currentCodecLimits.Load()
+	if b.Codec() == CodecNone && codec != CodecNone {
+		limits.usualTurns <- struct{}{} // Compressors take memory too.
+		defer func() { <-limits.usualTurns }()
 	}
-	reader, err := openRecords(b)
+	reader, err := openRecords(b, limits.producedBytes)
 	if err != nil {
 		return nil, refusal(err)
 	}
@@ -94,11 +90,21 @@ func ValidateProduced(records []byte, produceVersion int16, topic *config.Topic,
 	if numbered && codec == b.Codec() {
 		return b, nil
 	}
-	if b, err = renumber(b, reader, codec, level); err != nil {
-		return nil, refusal(err)
+	if records = reader.data; !numbered {
+		plain := getScratch()
+		defer plain.release()
+		plain.bytes = renumber(slices.Grow(plain.bytes, len(records)), reader)
+		records = plain.bytes
 	}
-	if len(b) > topic.MaxMessageBytes {
-		return nil, Errorf(kerr.MessageTooLarge, "the batch takes %d bytes when stored %s, and max.message.bytes is %d", len(b), codec, topic.MaxMessageBytes)
+	size := BatchHeaderSize + len(records)
+	if codec != CodecNone || size <= topic.MaxMessageBytes {
+		if b, err = assemble(b.header(), records, codec, level); err != nil {
+			return nil, refusal(err)
+		}
+		size = len(b)
+	}
+	if size > topic.MaxMessageBytes {
+		return nil, Errorf(kerr.MessageTooLarge, "the batch takes %d bytes when stored %s, and max.message.bytes is %d", size, codec, topic.MaxMessageBytes)
 	}
 	return b, nil
 }
@@ -197,22 +203,20 @@ func checkRecords(reader recordReader, b Batch, topic *config.Topic, nowMs int64
 	return maxTimestamp, numbered, nil
 }
 
-// renumber builds b anew from reader's records, which have been checked, with deltas from 0.
-func renumber(b Batch, reader recordReader, codec Codec, level int) (Batch, error) {
-	plain := getScratch()
-	defer plain.release()
+// renumber appends reader's records, which have been checked, with deltas from 0.
+func renumber(dst []byte, reader recordReader) []byte {
 	var r Record
 	for offset := int64(0); reader.next(&r); offset++ {
 		r.Offset = offset
-		plain.bytes = appendRecord(plain.bytes, &r, 0, b.FirstTimestamp())
+		dst = appendRecord(dst, &r, 0, reader.firstTimestamp)
 	}
-	return assemble(b.header(), plain.bytes, codec, level)
+	return dst
 }
 
 // refusal gives a fault in a batch's contents its wire code.
 func refusal(err error) error {
 	if errors.Is(err, errDecompressedTooLarge) {
-		return Errorf(kerr.MessageTooLarge, "%v", errDecompressedTooLarge)
+		return Errorf(kerr.MessageTooLarge, "%v", err)
 	}
 	return Errorf(kerr.InvalidRecord, "%v", err)
 }

@@ -182,13 +182,13 @@ func TestDecompressedSizeIsBounded(t *testing.T) {
 	wantCode(t, err, kerr.MessageTooLarge)
 
 	full := make([]byte, MaxDecompressedSize, MaxDecompressedSize+1)
-	if _, err := readBounded(full, io.MultiReader()); err != nil {
+	if _, err := readBounded(full, io.MultiReader(), MaxDecompressedSize); err != nil {
 		t.Errorf("a stream of exactly the limit: %v", err)
 	}
-	if _, err := readBounded(full, bytes.NewReader([]byte{0})); !errors.Is(err, errDecompressedTooLarge) {
+	if _, err := readBounded(full, bytes.NewReader([]byte{0}), MaxDecompressedSize); !errors.Is(err, errDecompressedTooLarge) {
 		t.Errorf("a stream beyond the limit: %v", err)
 	}
-	if _, err := appendSnappyBlock(full, snappy.Encode(nil, []byte{0})); !errors.Is(err, errDecompressedTooLarge) {
+	if _, err := appendSnappyBlock(full, snappy.Encode(nil, []byte{0}), MaxDecompressedSize); !errors.Is(err, errDecompressedTooLarge) {
 		t.Errorf("a snappy block beyond the limit: %v", err)
 	}
 }
@@ -227,7 +227,7 @@ func TestLz4IsOneFrameOfIndependentBlocks(t *testing.T) {
 	wantBytes(t, frame[:7], []byte{0x04, 0x22, 0x4d, 0x18, 0x60, 0x40, 0x82})
 
 	linked := slices.Concat(frame[:4], []byte{0x40, 0x40, 0xc0}, frame[7:])
-	if _, err := decompressLz4(nil, linked); !errors.Is(err, errLz4Linked) {
+	if _, err := decompressLz4(nil, linked, MaxDecompressedSize); !errors.Is(err, errLz4Linked) {
 		t.Fatalf("linked blocks: %v", err)
 	}
 	for _, payload := range [][]byte{linked, slices.Concat(frame, must(compressLz4(nil, nil, defaultLevel)))} {

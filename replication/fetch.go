@@ -53,8 +53,9 @@ type answer struct {
 	entry    *sessionPartition
 	from, to int // in Fetch.spans
 	bytes    int
-	urgent   bool // the reader must hear of it without waiting
-	more     bool // there is data that a limit held back
+	next     int64 // the offset after them
+	urgent   bool  // the reader must hear of it without waiting
+	more     bool  // there is data that a limit held back
 }
 
 // BeginFetch starts serving req, and keeps no reference to it. If unsure, topics that this node
@@ -76,7 +77,7 @@ func (m *Manager) BeginFetch(req *kmsg.FetchRequest, unsure bool, now time.Time)
 	f.minBytes = min(int(req.MinBytes), max(f.maxBytes, 1))
 	f.arrived, f.deadline = now, now.Add(time.Duration(req.MaxWaitMillis)*time.Millisecond)
 	f.measured, f.available = false, 0
-	f.Response = kmsg.FetchResponse{Version: req.Version, SessionID: m.sessions.keep(s), Topics: f.Response.Topics[:0]}
+	f.Response = kmsg.FetchResponse{Version: req.Version, SessionID: m.sessions.keep(s, sessionPartitions(m.Config())), Topics: f.Response.Topics[:0]}
 	return f
 }
 
@@ -128,21 +129,23 @@ func (f *Fetch) Close() {
 	}
 }
 
-// measure reports whether min_bytes is readable. It looks again only at what has changed, and
+// measure reports whether min_bytes is readable. It reads only what has arrived since it last did, and
 // holds no memory while the reader waits.
 func (f *Fetch) measure(now time.Time, fx *effects) bool {
 	changed := f.entries
 	if !f.measured {
 		changed, f.measured = f.session.pending, true
+		for _, e := range changed {
+			e.available = 0
+		}
 	}
 	for _, e := range changed {
 		var a answer
 		f.read(e, &a, f.maxBytes, true, true, now, fx)
 		protocol.ReleaseSpans(f.spans)
 		f.spans = emptied(f.spans)
-		f.available += a.bytes - e.available
-		e.available = a.bytes
-		if a.urgent || a.more && a.bytes > 0 {
+		f.available, e.available, e.measuredTo = f.available+a.bytes, e.available+a.bytes, a.next
+		if a.urgent || a.more && e.available > 0 {
 			return true
 		}
 	}

@@ -17,18 +17,23 @@ const firstFetchFromFollowers = 11
 
 var blankResult = kmsg.NewFetchResponseTopicPartition()
 
-// read fills a with what the entry's partition has for the reader. A trial read is not sent.
+// read fills a with what the entry's partition has for the reader. A trial read is not sent, and
+// goes on from the one before it.
 func (f *Fetch) read(e *sessionPartition, a *answer, maxBytes int, atLeastOne, trial bool, now time.Time, fx *effects) {
 	a.FetchResponseTopicPartition, a.entry = blankResult, e
 	a.Partition, a.HighWatermark = e.request.index, -1
 	a.from, a.to = len(f.spans), len(f.spans)
+	a.next, maxBytes = e.request.offset, min(maxBytes, int(e.request.maxBytes))
+	if trial && e.available > 0 {
+		a.next, maxBytes, atLeastOne = e.measuredTo, maxBytes-e.available, false
+	}
 	var grant readGrant
 	err := f.locate(e, func(p *Partition) (err error) {
 		grant, err = p.admitRead(&f.reader, &e.request, a, now, fx)
 		return err
 	})
-	if err == nil && e.request.offset < grant.upto {
-		err = f.readRecords(e, a, grant, min(maxBytes, int(e.request.maxBytes)), atLeastOne)
+	if err == nil && a.next < grant.upto {
+		err = f.readRecords(e, a, grant, maxBytes, atLeastOne)
 		if err == nil && grant.throttled && !trial {
 			f.manager.leaderThrottle.charge(a.bytes, f.manager.Config().LeaderReplicationThrottledRate, now)
 		}
@@ -87,7 +92,7 @@ func (f *Fetch) find(t *sessionTopic, index int32) (*Partition, error) {
 var errClosed = errors.New("the replica has closed")
 
 func (f *Fetch) readRecords(e *sessionPartition, a *answer, grant readGrant, maxBytes int, atLeastOne bool) error {
-	p, from := e.partition, e.request.offset
+	p, from := e.partition, a.next
 	if a.more = true; maxBytes <= 0 && !atLeastOne {
 		return nil
 	}
@@ -102,7 +107,7 @@ func (f *Fetch) readRecords(e *sessionPartition, a *answer, grant readGrant, max
 		f.spans = spans[:a.from]
 		return kerr.NotLeaderForPartition
 	}
-	f.spans, a.to, a.more = spans, len(spans), next < grant.upto
+	f.spans, a.to, a.next, a.more = spans, len(spans), next, next < grant.upto
 	a.bytes = protocol.SpansLen(spans[a.from:])
 	if f.readCommitted && !f.session.follower && a.bytes > 0 {
 		for _, aborted := range p.log.AbortedIn(from, next) {

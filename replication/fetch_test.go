@@ -135,12 +135,31 @@ func TestSessionsHoldOnlyWhatTopicsCouldNeed(t *testing.T) {
 		t.Errorf("session %d keeps a name that no topic can have", id)
 	}
 
-	r.nodes[1].sessions.followers.partitions = maxSessionPartitions - 1
+	r.nodes[1].sessions.followers.partitions = sessionPartitions(r.nodes[1].Config()) - 1
 	for _, replica := range []int32{2, -1} {
 		req := consumerFetch(0, 0)
 		req.SessionEpoch, req.ReplicaState.ID = 0, replica
 		if kept := r.consume(1, req).SessionID != 0; kept != (replica < 0) {
 			t.Errorf("with the followers' sessions full, replica %d has a session: %v", replica, kept)
 		}
+	}
+}
+
+func TestWaitingForMinBytesReadsEachBatchOnce(t *testing.T) {
+	const batches = 20
+	r := newRig(t, 1, nil)
+	size := len(batchOf(protocol.BatchHeader{ProducerID: -1}, "a"))
+	req := consumerFetch(0)
+	req.MinBytes, req.MaxWaitMillis = int32(batches*size), 60_000
+	fetch := r.nodes[1].BeginFetch(req, false, r.now)
+	for i := range batches {
+		// Each batch that a trial read takes is a span, so the list's capacity shows the longest read.
+		if fetch.Poll(r.now) || cap(fetch.spans) > 2 {
+			t.Fatalf("after %d batches the fetch is ready, or has read up to %d at once", i, cap(fetch.spans))
+		}
+		r.commitTo(0, "a")
+	}
+	if !fetch.Poll(r.now) || len(r.finish(fetch).Topics[0].Partitions[0].RecordBatches) != batches*size {
+		t.Fatal("the fetch lacks some batches")
 	}
 }

@@ -64,8 +64,9 @@ type sessionPartition struct {
 	pending   bool // in session.pending
 	forgotten bool
 	reported  bool // the reader has been sent highWatermark and start
-	// available is the size of what could be read when last measured.
+	// available is the size of what could be read when last measured, which ends at measuredTo.
 	available            int
+	measuredTo           int64
 	highWatermark, start int64
 }
 

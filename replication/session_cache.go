@@ -8,17 +8,24 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirmq/weir/config"
 )
 
 const (
 	// sessionIdleLimit is how long an unused session is safe from eviction.
 	sessionIdleLimit = 2 * time.Minute
 	// maxSessionPartitions bounds the partitions in all consumers' sessions together, and in all followers'.
-	maxSessionPartitions = 1_000_000
+	maxSessionPartitions  = 1_000_000
+	sessionPartitionBytes = 512
 
 	sessionlessEpoch = -1
 	firstFetchByID   = 13
 )
+
+func sessionPartitions(c *config.Broker) int {
+	return int(min(c.MemoryShares().FetchSessions/sessionPartitionBytes, maxSessionPartitions))
+}
 
 // sessionCache holds the sessions that outlive a request. A reader that finds it full is served
 // without one.
@@ -113,7 +120,7 @@ func (c *sessionCache) evict(s *session, dropped []*session) []*session {
 }
 
 // keep accounts for the session's new size, and returns its ID, or 0 if it is not to be kept.
-func (c *sessionCache) keep(s *session) int32 {
+func (c *sessionCache) keep(s *session, limit int) int32 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if s.id == 0 || s.evicted {
@@ -122,7 +129,7 @@ func (c *sessionCache) keep(s *session) int32 {
 	peers, growth := c.listOf(s), s.entries-s.size
 	peers.partitions, s.size = peers.partitions+growth, s.entries
 	// A session may open empty, but ends if a later request leaves it so.
-	if s.entries == 0 && s.nextEpoch > 1 || s.misnamed || growth > 0 && peers.partitions > maxSessionPartitions {
+	if s.entries == 0 && s.nextEpoch > 1 || s.misnamed || growth > 0 && peers.partitions > limit {
 		c.evict(s, nil)
 		return 0
 	}

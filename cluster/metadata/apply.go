@@ -110,7 +110,11 @@ func (d *Draft) applyTopic(kv KeyValue, path string) error {
 		return err
 	}
 	topic.ID = id
-	if old := d.TopicByID(id); old != nil {
+	old := d.TopicByID(id)
+	if d.Topic(topic.Name) != old {
+		return fmt.Errorf("topic %q has another ID, or the ID has another name", topic.Name)
+	}
+	if old != nil {
 		topic.Partitions = old.Partitions
 	}
 	d.SetTopic(*topic)

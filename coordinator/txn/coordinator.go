@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -47,9 +48,14 @@ func New(options Options) *Coordinator {
 
 // newRuntime reads w only when it makes a machine, since w refers to the runtime.
 func newRuntime(options Options, w *world) *coordinator.Runtime[*machine] {
+	nodeBytes := new(atomic.Int64)
 	return coordinator.New(coordinator.Options[*machine]{
 		Logger: options.Logger, Now: options.Now, Partitions: options.Partitions,
-		NewMachine: func(host *coordinator.Host) *machine { return newMachine(*w, host) },
+		NewMachine: func(host *coordinator.Host) *machine {
+			m := newMachine(*w, host)
+			m.nodeBytes = nodeBytes
+			return m
+		},
 	})
 }
 

@@ -11,6 +11,7 @@ package txn
 import (
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -51,6 +52,9 @@ type machine struct {
 
 	entries map[string]*entry
 	bytes   int // what entries count against maxShardBytes
+	// nodeBytes is the sum of bytes over the node's started machines.
+	nodeBytes *atomic.Int64
+	started   bool
 	// endings has an element for exactly the entries that are decided but not complete, from Start on.
 	endings map[string]*ending
 	expiry  *coordinator.Timer
@@ -65,7 +69,7 @@ type entry struct {
 }
 
 func newMachine(w world, host *coordinator.Host) *machine {
-	m := &machine{world: w, host: host, entries: map[string]*entry{}, endings: map[string]*ending{}}
+	m := &machine{world: w, host: host, nodeBytes: new(atomic.Int64), entries: map[string]*entry{}, endings: map[string]*ending{}}
 	m.expiry = host.NewTimer(m.expireIDs)
 	return m
 }
@@ -80,7 +84,7 @@ func (m *machine) Apply(stored protocol.Record, _ int64) error {
 	if stored.Value == nil {
 		if e != nil {
 			delete(m.entries, id)
-			m.bytes -= entryBytes + len(id) + partitionBytes*len(e.partitions)
+			m.charge(-entryBytes - len(id) - partitionBytes*len(e.partitions))
 		}
 		return nil
 	}
@@ -91,11 +95,23 @@ func (m *machine) Apply(stored protocol.Record, _ int64) error {
 	if e == nil {
 		e = &entry{id: id}
 		m.entries[id] = e
-		m.bytes += entryBytes + len(id)
+		m.charge(entryBytes + len(id))
 	}
-	m.bytes += partitionBytes * (len(r.partitions) - len(e.partitions))
+	m.charge(partitionBytes * (len(r.partitions) - len(e.partitions)))
 	e.record = r
 	return nil
+}
+
+func (m *machine) charge(bytes int) {
+	if m.bytes += bytes; m.started {
+		m.nodeBytes.Add(int64(bytes))
+	}
+}
+
+// hasRoom reports whether the shard and the node stay within so many quarters of their limits.
+func (m *machine) hasRoom(growth, quarters int) bool {
+	return m.bytes+growth <= maxShardBytes/4*quarters &&
+		m.nodeBytes.Load()+int64(growth) <= m.config().MemoryShares().Transactions/4*int64(quarters)
 }
 
 // ApplyMarker implements coordinator.Machine. Nothing writes to the transaction log transactionally.
@@ -103,6 +119,8 @@ func (m *machine) ApplyMarker(int64, bool) {}
 
 // Start takes over what the previous coordinator left unfinished.
 func (m *machine) Start() {
+	m.started = true
+	m.nodeBytes.Add(int64(m.bytes))
 	for _, id := range m.sortedIDs(func(e *entry) bool { return e.state == kmsg.TransactionStateOngoing || e.ending() }) {
 		m.follow(m.entries[id])
 	}
@@ -111,6 +129,8 @@ func (m *machine) Start() {
 
 // Stop fails the requests that wait for a transaction to end.
 func (m *machine) Stop() {
+	m.started = false
+	m.nodeBytes.Add(int64(-m.bytes))
 	for _, id := range slices.Sorted(maps.Keys(m.endings)) {
 		m.endings[id].refuseHeld()
 	}

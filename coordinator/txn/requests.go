@@ -26,8 +26,8 @@ func (m *machine) initProducer(id string, timeoutMs int32, claimed Producer) (Pr
 	next := record{Producer: NoProducer, lastEpoch: none, timeoutMs: timeoutMs, previousID: none, nextID: none, startMs: none}
 	e := m.entries[id]
 	switch {
-	case e == nil && m.bytes+len(id) > maxShardBytes:
-		m.host.Logger().Warn("refusing a new transactional ID: its partition is full; lower transactional.id.expiration.ms",
+	case e == nil && !m.hasRoom(len(id), 4):
+		m.host.Logger().Warn("refusing a new transactional ID: there is no room for more; lower transactional.id.expiration.ms or raise memory.max.bytes",
 			zap.String("transactional_id", id), zap.Int("held", len(m.entries)))
 		return NoProducer, kerr.PolicyViolation
 	case e == nil:
@@ -92,7 +92,7 @@ func (m *machine) addPartitions(id string, p Producer, partitions []protocol.Top
 	next.v2, next.partitions = v2, slices.Concat(e.partitions, partitions)
 	slices.SortFunc(next.partitions, protocol.TopicPartition.Compare)
 	next.partitions = slices.Compact(next.partitions)
-	if m.bytes+partitionBytes*(len(next.partitions)-len(e.partitions)) > maxShardBytes+maxShardBytes/4 {
+	if !m.hasRoom(partitionBytes*(len(next.partitions)-len(e.partitions)), 5) {
 		return protocol.Errorf(kerr.PolicyViolation, "the open transactions of this coordinator hold too many partitions")
 	}
 	return m.write(id, next)
