@@ -38,10 +38,14 @@ func (r refusal) Error() string { return fmt.Sprintf("%s (%s)", r.message, r.cod
 func (r refusal) Unwrap() error { return r.code }
 
 // TopicError says which topic err is about. It keeps nil.
-func TopicError(topic string, err error) error { return about("topic", topic, err, kerr.UnknownTopicOrPartition) }
+func TopicError(topic string, err error) error {
+	return about("topic", topic, err, kerr.UnknownTopicOrPartition)
+}
 
 // GroupError says which group err is about. It keeps nil.
-func GroupError(group string, err error) error { return about("group", group, err, kerr.GroupIDNotFound) }
+func GroupError(group string, err error) error {
+	return about("group", group, err, kerr.GroupIDNotFound)
+}
 
 // UserError says which user err is about. It keeps nil.
 func UserError(user string, err error) error { return about("user", user, err, kerr.ResourceNotFound) }

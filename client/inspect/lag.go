@@ -124,3 +124,29 @@ func (s groupSet) commits(ctx context.Context, admin *kadm.Client) (map[string]p
 	}
 	return byGroup, err
 }
+
+// TopicLag is how far a group is behind in one topic.
+type TopicLag struct {
+	Group       string `json:"group"`
+	Topic       string `json:"topic"`
+	Partitions  int    `json:"partitions"`
+	Lag         int64  `json:"lag"`
+	Worst       int64  `json:"worst"` // the largest lag of one partition
+	UnknownLags int    `json:"unknownLags"`
+}
+
+// LagByTopic sums the group's lags in each topic.
+func (g Group) LagByTopic() (lags []TopicLag) {
+	for i, o := range g.Offsets {
+		if i == 0 || o.Topic != g.Offsets[i-1].Topic {
+			lags = append(lags, TopicLag{Group: g.Name, Topic: o.Topic, Worst: Unknown})
+		}
+		l := &lags[len(lags)-1]
+		if l.Partitions++; o.Lag == Unknown {
+			l.UnknownLags++
+		} else {
+			l.Lag, l.Worst = l.Lag+o.Lag, max(l.Worst, o.Lag)
+		}
+	}
+	return lags
+}

@@ -18,16 +18,11 @@ import (
 const controllerFlag = "bootstrap-controller"
 
 func newClusterCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "cluster",
-		Short: "Check, change, back up and recover a cluster",
-		Long: "Each command finds the cluster as `weir server` would: from a node's properties file,\n" +
-			"KAFKA_* variables and --override.",
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(newHealthCommand(), newSafeToStopCommand(), newMembersCommand(),
+	cmd := family("cluster", "Check, change, back up and recover a cluster",
+		newDescribeClusterCommand(), newExplainCommand(), newHealthCommand(), newSafeToStopCommand(), newMembersCommand(),
 		newBackupCommand(), newRestoreCommand(), newRecoverCommand(), newReclaimCommand())
+	cmd.Long = "describe and explain ask a broker, and so can health and 'members list'. The others find the cluster\n" +
+		"as `weir server` would: from a node's properties file, KAFKA_* variables and --override."
 	return cmd
 }
 

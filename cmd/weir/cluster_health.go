@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/weirmq/weir/client/inspect"
 	"github.com/weirmq/weir/cluster"
+	"github.com/weirmq/weir/terminal"
 )
 
 func newHealthCommand() *cobra.Command {
@@ -20,11 +23,12 @@ func newHealthCommand() *cobra.Command {
 		var health cluster.Health
 		if !in.cmd.Flags().Changed(controllerFlag) {
 			if health, err = cluster.ProbeNode(ctx, in.cfg); err != nil {
-				return fmt.Errorf("node %d is not serving: %w", in.cfg.NodeID, err)
+				err = fmt.Errorf("node %d is not serving: %w", in.cfg.NodeID, err)
+				return errors.Join(err, healthReport{Status: "unhealthy", Failures: []string{err.Error()}}.printJSON(in.cmd))
 			}
 		}
 		if local {
-			return in.printf("serving\n")
+			return healthReport{Status: "serving"}.print(in.cmd)
 		}
 		if !cluster.Alone(in.cfg) {
 			err = in.withAdmin(func(admin *cluster.Admin) (err error) {
@@ -32,21 +36,58 @@ func newHealthCommand() *cobra.Command {
 				return err
 			})
 		}
-		switch {
-		case err != nil:
-			return fmt.Errorf("unhealthy: %w", err)
-		case len(health.Failures) > 0 || strict && len(health.Warnings) > 0:
-			return errors.New("unhealthy: " + strings.Join(append(health.Failures, health.Warnings...), "; "))
-		case len(health.Warnings) > 0:
-			return in.printf("degraded: %s\n", strings.Join(health.Warnings, "; "))
-		}
-		return in.printf("healthy\n")
+		return judgeHealth(health.Failures, health.Warnings, err, strict).print(in.cmd)
+	})
+	alsoThroughBrokers(cmd, func(ctx context.Context, s *session) error {
+		health, err := inspect.CheckHealth(ctx, s.cl)
+		s.pause()
+		return judgeHealth(health.Failures, health.Warnings, err, strict).print(cmd)
 	})
 	cmd.Flags().BoolVar(&strict, "strict", false, "also fail if a node is down or a partition is under-replicated")
 	cmd.Flags().BoolVar(&local, "local", false, "check only that the configured node answers")
 	cmd.MarkFlagsMutuallyExclusive("local", "strict")
 	cmd.MarkFlagsMutuallyExclusive("local", controllerFlag)
 	return cmd
+}
+
+type healthReport struct {
+	Status   string   `json:"status"`
+	Failures []string `json:"failures"`
+	Warnings []string `json:"warnings"`
+}
+
+func judgeHealth(failures, warnings []string, err error, strict bool) healthReport {
+	r := healthReport{Status: "healthy", Failures: failures, Warnings: warnings}
+	if err != nil {
+		r.Failures = append(r.Failures, err.Error())
+	}
+	if len(r.Failures) > 0 || strict && len(warnings) > 0 {
+		r.Status = "unhealthy"
+	} else if len(warnings) > 0 {
+		r.Status = "degraded"
+	}
+	return r
+}
+
+// print fails if the cluster is unhealthy.
+func (r healthReport) print(cmd *cobra.Command) error {
+	line := r.Status
+	if findings := slices.Concat(r.Failures, r.Warnings); len(findings) > 0 {
+		line += ": " + strings.Join(findings, "; ")
+	}
+	switch {
+	case r.Status == "unhealthy":
+		return errors.Join(errors.New(line), r.printJSON(cmd))
+	case flagSet(cmd, jsonFlag):
+		return r.printJSON(cmd)
+	}
+	return terminal.Print(cmd.OutOrStdout(), terminal.NewTable().Row(line))
+}
+
+// printJSON prints only if JSON was asked for.
+func (r healthReport) printJSON(cmd *cobra.Command) error {
+	r.Failures, r.Warnings = append([]string{}, r.Failures...), append([]string{}, r.Warnings...)
+	return printResult(cmd, r)
 }
 
 func newSafeToStopCommand() *cobra.Command {

@@ -7,17 +7,21 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weirmq/weir/client/inspect"
 	"github.com/weirmq/weir/cluster"
+	"github.com/weirmq/weir/terminal"
 )
 
 func newMembersCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "members", Short: "List, add and remove the voters of the embedded etcd",
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(
-		clusterCommand{name: "list", short: "Show each voter and its state", timeout: 10 * time.Second, remote: true}.build(listMembers),
+	list := clusterCommand{name: "list", short: "Show each voter and its state", timeout: 10 * time.Second, remote: true}.build(listMembers)
+	return family("members", "List, add and remove the voters of the embedded etcd",
+		alsoThroughBrokers(list, func(ctx context.Context, s *session) error {
+			voters, err := inspect.Voters(ctx, s.cl)
+			if err != nil {
+				return err
+			}
+			return s.print(voters, voterTable(voters))
+		}),
 		clusterCommand{
 			name: "add", operand: "NODE_ID", short: "Let a node with the controller role join, and wait until it votes", timeout: time.Minute, remote: true,
 		}.build(func(ctx context.Context, in invocation) error {
@@ -29,7 +33,6 @@ func newMembersCommand() *cobra.Command {
 			return in.withNode("is no longer a voter", func(admin *cluster.Admin, node int32) error { return admin.Remove(ctx, node) })
 		}),
 	)
-	return cmd
 }
 
 func listMembers(ctx context.Context, in invocation) error {
@@ -38,13 +41,21 @@ func listMembers(ctx context.Context, in invocation) error {
 		if err != nil {
 			return err
 		}
-		const row = "%-6v %-9s %-17s %-9v %s\n"
-		table := fmt.Sprintf(row, "NODE", "STATE", "MEMBER", "APPLIED", "ADDRESS")
+		voters := []inspect.Voter{}
 		for _, v := range state.Voters {
-			table += fmt.Sprintf(row, v.NodeID, roleOf(v, state.Leader), fmt.Sprintf("%x", v.ID), v.Applied, v.Address)
+			voters = append(voters,
+				inspect.Voter{ID: v.NodeID, State: roleOf(v, state.Leader), Member: fmt.Sprintf("%x", v.ID), Applied: int64(v.Applied), Address: v.Address})
 		}
-		return in.printf("%s", table)
+		return printResult(in.cmd, voters, voterTable(voters))
 	})
+}
+
+func voterTable(voters []inspect.Voter) *terminal.Table {
+	table := terminal.NewTable("NODE", "STATE", "MEMBER", "APPLIED", "ADDRESS")
+	for _, v := range voters {
+		table.Row(v.ID, v.State, v.Member, known(v.Applied), v.Address)
+	}
+	return table
 }
 
 func roleOf(v cluster.Voter, leader int32) string {

@@ -12,14 +12,10 @@ import (
 
 // configured makes cmd take "[server.properties] [--override key=value]..." and run with the result.
 func configured(cmd *cobra.Command, run func(*cobra.Command, *config.Broker, *zap.Logger) error) *cobra.Command {
-	overrides := cmd.Flags().StringArray("override", nil, "a setting as key=value, which beats the file and KAFKA_* variables (repeatable)")
+	sources := addSourceFlags(cmd)
 	cmd.Args = cobra.MaximumNArgs(1)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		sources := config.Sources{Environ: os.Environ(), Overrides: *overrides}
-		if len(args) > 0 {
-			sources.File = args[0]
-		}
-		cfg, notices, err := config.Load(sources)
+		cfg, notices, err := config.Load(sources(args))
 		if err != nil {
 			// A misspelt name is often why the rest does not hold together.
 			logNotices(newLogger(cmd.ErrOrStderr(), zapcore.WarnLevel), notices)
@@ -34,6 +30,18 @@ func configured(cmd *cobra.Command, run func(*cobra.Command, *config.Broker, *za
 		return run(cmd, cfg, log)
 	}
 	return cmd
+}
+
+// addSourceFlags returns the function that says, once cmd runs, where a node's settings are.
+func addSourceFlags(cmd *cobra.Command) func(args []string) config.Sources {
+	overrides := cmd.Flags().StringArray("override", nil, "a setting as key=value, which beats the file and KAFKA_* variables (repeatable)")
+	return func(args []string) config.Sources {
+		sources := config.Sources{Environ: os.Environ(), Overrides: *overrides}
+		if len(args) > 0 {
+			sources.File = args[0]
+		}
+		return sources
+	}
 }
 
 func logNotices(log *zap.Logger, notices []config.Notice) {

@@ -1,0 +1,231 @@
+package pipe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirmq/weir/client"
+	"github.com/weirmq/weir/client/inspect"
+)
+
+// cursor is a reader's place in a partition.
+type cursor struct {
+	next, end int64
+	floor     int64 // earlier records are not printed: the reader asked for an offset past the log's end
+}
+
+func (c *cursor) done() bool { return c.next >= c.end }
+
+func (r *reading) addCursor(topic string, partition int32, c cursor) *cursor {
+	if r.cursors[topic] == nil {
+		r.cursors[topic] = map[int32]*cursor{}
+	}
+	if r.cursors[topic][partition] = &c; !c.done() {
+		r.open++
+	}
+	return &c
+}
+
+func (r *reading) advance(c *cursor, next int64) {
+	if !c.done() && next > c.next {
+		if c.next = next; c.done() {
+			r.open--
+		}
+	}
+}
+
+func (r *reading) endOfNewPartitions() int64 {
+	if r.Until != nil {
+		return 0
+	}
+	return math.MaxInt64
+}
+
+// plan fixes where reading starts and ends, before the first record is fetched.
+func (r *reading) plan(ctx context.Context) error {
+	committed, err := r.committed(ctx)
+	if err != nil {
+		return err
+	}
+	var first kadm.Offsets
+	for _, topic := range r.Topics {
+		if r.cursors[topic] != nil {
+			continue
+		}
+		logs, err := inspect.Measure(ctx, r.scout, topic, r.Partitions, !r.Uncommitted)
+		if err != nil {
+			return err
+		}
+		starts, err := logs.Resolve(ctx, r.scout, r.From)
+		if err != nil {
+			return err
+		}
+		var ends map[int32]int64
+		if r.Until != nil {
+			if ends, err = logs.Resolve(ctx, r.scout, *r.Until); err != nil {
+				return err
+			}
+		}
+		for partition, span := range logs.Spans {
+			c := cursor{next: starts[partition], end: math.MaxInt64}
+			if r.Until != nil {
+				c.end = ends[partition]
+			}
+			if at, found := committed.Lookup(topic, partition); found && at.At >= 0 {
+				c.next = span.Clamp(at.At)
+			} else {
+				first.AddOffset(topic, partition, c.next, inspect.Unknown)
+				if offset, exact := r.From.Offset(); exact {
+					c.floor = offset
+				}
+			}
+			r.addCursor(topic, partition, c)
+		}
+	}
+	return r.commitFirst(ctx, first)
+}
+
+// commitFirst records where a group starts. Otherwise one that starts at the end, and reads nothing,
+// would miss all that is written before its next run.
+func (r *reading) commitFirst(ctx context.Context, first kadm.Offsets) error {
+	if r.Group == "" || len(first) == 0 {
+		return nil
+	}
+	err := kadm.NewClient(r.scout).CommitAllOffsets(ctx, r.Group, first)
+	if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.RebalanceInProgress) {
+		return nil // it has members, which have started already
+	}
+	return client.GroupError(r.Group, err)
+}
+
+func (r *reading) committed(ctx context.Context) (kadm.OffsetResponses, error) {
+	if r.Group == "" {
+		return nil, nil
+	}
+	committed, err := kadm.NewClient(r.scout).FetchOffsets(ctx, r.Group)
+	if errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, nil
+	}
+	return committed, client.GroupError(r.Group, cmp.Or(err, committed.Error()))
+}
+
+// survey takes up new partitions, and tells the user when the cluster goes away: kgo retries in silence.
+func (r *reading) survey(ctx context.Context) {
+	if time.Since(r.lastSurvey) < surveyEvery {
+		return
+	}
+	asking, cancel := context.WithTimeout(ctx, surveyEvery)
+	defer cancel()
+	var failure error
+	for _, topic := range r.Topics {
+		leaders, err := inspect.Leaders(asking, r.scout, topic)
+		failure = cmp.Or(failure, err)
+		for partition := range int32(len(leaders)) {
+			if r.Group == "" && len(r.Partitions) == 0 && r.cursors[topic][partition] == nil {
+				r.addCursor(topic, partition, cursor{end: r.endOfNewPartitions()})
+				r.cl.AddConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}})
+			}
+		}
+	}
+	if failure != nil && !r.cutOff && ctx.Err() == nil {
+		r.Warn(fmt.Errorf("still trying: %w", failure))
+	}
+	r.lastSurvey, r.cutOff = time.Now(), failure != nil
+}
+
+// skipWhatIsUnreadable closes cursors that no record will ever close. The last offsets before an end
+// may be aborted or compacted away, or another member of the group may have read them.
+func (r *reading) skipWhatIsUnreadable(ctx context.Context) error {
+	patience := r.Timeout
+	if r.Group != "" {
+		patience += groupPatience
+	}
+	asking, cancel := context.WithDeadline(ctx, r.lastProgress.Add(patience))
+	defer cancel()
+	committed, cause := r.committed(asking)
+	var stuck string
+	for topic, cursors := range r.cursors {
+		for partition, c := range cursors {
+			before := c.next
+			if at, found := committed.Lookup(topic, partition); found {
+				r.advance(c, at.At)
+			}
+			// One partition with a record to come is reason enough to wait.
+			if stuck == "" && !c.done() {
+				cause = cmp.Or(cause, r.probe(asking, topic, partition, c))
+			}
+			if c.next > before {
+				r.lastProgress = time.Now()
+			}
+			if stuck == "" && !c.done() {
+				stuck = fmt.Sprintf("%s-%d was read up to offset %d of %d", topic, partition, c.next, c.end)
+			}
+		}
+	}
+	if stuck == "" || time.Since(r.lastProgress) < patience {
+		return nil
+	}
+	return errors.Join(fmt.Errorf("%s, and then nothing came for %s; `weir cluster explain` may say why", stuck, patience), cause)
+}
+
+// groupPatience lets the session of a member that died run out.
+const groupPatience = time.Minute
+
+// probe moves a cursor up to the next record that a reader would be given.
+func (r *reading) probe(ctx context.Context, topic string, partition int32, c *cursor) error {
+	described, err := kadm.NewClient(r.scout).ListTopicsWithInternal(ctx, topic)
+	if err != nil {
+		return err
+	}
+	detail, known := described[topic].Partitions[partition]
+	if !known || detail.Err != nil {
+		return cmp.Or(detail.Err, client.TopicError(topic, kerr.UnknownTopicOrPartition))
+	}
+	req, asked := kmsg.NewPtrFetchRequest(), kmsg.NewFetchRequestTopicPartition()
+	if req.SessionEpoch = -1; !r.Uncommitted {
+		req.IsolationLevel = 1
+	}
+	for !c.done() {
+		asked.Partition, asked.FetchOffset, asked.PartitionMaxBytes = partition, c.next, probeBytes
+		req.Topics = []kmsg.FetchRequestTopic{{Topic: topic, TopicID: described[topic].ID, Partitions: []kmsg.FetchRequestTopicPartition{asked}}}
+		resp, err := req.RequestWith(ctx, r.scout.Broker(int(detail.Leader)))
+		if err != nil {
+			return err
+		}
+		if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
+			return kerr.ErrorForCode(resp.ErrorCode)
+		}
+		reply := &resp.Topics[0].Partitions[0]
+		fetched, next := kgo.ProcessFetchPartition(
+			kgo.ProcessFetchPartitionOpts{Offset: c.next, IsolationLevel: r.isolation(), Topic: topic, Partition: partition},
+			reply, kgo.DefaultDecompressor(), nil)
+		readable := reply.LastStableOffset
+		if r.Uncommitted {
+			readable = reply.HighWatermark
+		}
+		switch {
+		case fetched.Err != nil:
+			return fetched.Err
+		case len(fetched.Records) > 0:
+			r.advance(c, fetched.Records[0].Offset)
+			return nil
+		case len(reply.RecordBatches) == 0 && readable >= c.end && resp.ThrottleMillis == 0:
+			next = c.end // compaction left no batch at all
+		case next <= c.next:
+			return nil
+		}
+		r.advance(c, next)
+	}
+	return nil
+}
+
+const probeBytes = 256 << 10
