@@ -4,12 +4,11 @@ package differential
 var differences = []difference{
 	{
 		when:   "ApiVersions",
-		kafka:  "Lists SASL, quotas, SCRAM, delegation tokens, share groups and streams groups, and the features `share.version`, `streams.version` and `kraft.version`",
+		kafka:  "Lists SASL, SCRAM, delegation tokens, share groups and streams groups, and the features `share.version`, `streams.version` and `kraft.version`",
 		weir:   "Does not list them",
 		reason: "They are not built, and weir advertises only what works",
 		shows: []string{
 			`^ApiVersions/.* ApiKeys\[SASL\w+\] is absent`,
-			`^ApiVersions/.* ApiKeys\[\w+ClientQuotas\] is absent`,
 			`^ApiVersions/.* ApiKeys\[\w+SCRAMCredentials\] is absent`,
 			`^ApiVersions/.* ApiKeys\[\w+DelegationToken\] is absent`,
 			`^ApiVersions/.* ApiKeys\[\w*Share\w+\] is absent`,
@@ -70,6 +69,19 @@ var differences = []difference{
 		weir:   "`INVALID_REQUEST`",
 		reason: "Groups and transactions would hash to partitions that lack their state",
 		shows:  []string{`^CreatePartitions/.* internal topic: .*ErrorCode is INVALID_REQUEST, on Kafka NONE`},
+	},
+	{
+		when:   "DeleteTopics names an internal topic",
+		kafka:  "Deletes it",
+		weir:   "`INVALID_REQUEST`",
+		reason: "Every group's offsets, or every open transaction, would be lost",
+	},
+	{
+		when:   "A quota names an address by a host name",
+		kafka:  "Each broker resolves it",
+		weir:   "`INVALID_REQUEST`",
+		reason: "Nodes could resolve it differently, or not at all",
+		shows:  []string{`^AlterClientQuotas/.* host name: .*ErrorCode is INVALID_REQUEST, on Kafka NONE`},
 	},
 	{
 		when:   "A record of `__transaction_state` follows a change of epoch",

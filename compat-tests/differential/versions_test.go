@@ -73,6 +73,8 @@ var cases = map[kmsg.Key]func(r *run, version int16){
 	kmsg.DescribeACLs:         describeACLsCase,
 	kmsg.CreateACLs:           createACLsCase,
 	kmsg.DeleteACLs:           deleteACLsCase,
+	kmsg.DescribeClientQuotas: describeClientQuotasCase,
+	kmsg.AlterClientQuotas:    alterClientQuotasCase,
 }
 
 func TestAnswersAsKafkaDoes(t *testing.T) {
