@@ -58,7 +58,8 @@ func TestEveryAPIDeniesWhatItSaysItRequires(t *testing.T) {
 			continue
 		}
 		for _, need := range row.needs {
-			if need.silent {
+			// A share session's topics are checked only once it is open, which one request cannot do.
+			if need.silent || row.key == kmsg.ShareAcknowledge.Int16() && need.admit == nil {
 				continue
 			}
 			if n.cluster.Image().Topic("odd") == nil {
@@ -89,7 +90,9 @@ func (o *oddities) provoke(n *testNode, row *api, entries *observer.ObservedLogs
 			produce.Acks = 1
 		}
 		_, err := protocol.NewConn(w.Conn, "test").RoundTrip(n.t.Context(), req)
-		check(n.t, w.Close())
+		if err == nil { // A failure has closed it.
+			check(n.t, w.Close())
+		}
 		for _, entry := range entries.TakeAll() {
 			fields := entry.ContextMap()
 			if entry.LoggerName == audit.LoggerName && fmt.Sprint(fields["api"], fields["operation"], " ", fields["type"]) == want {
