@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -49,11 +48,9 @@ func (n *Node) writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) kmsg.R
 	return resp
 }
 
-// admitMarkers lets in nodes, and operators who may alter the cluster. Without an authorizer that is
-// every client, so there it only aborts: forging a commit would expose what a producer took back.
-func admitMarkers(n *Node, c *call, req *kmsg.WriteTxnMarkersRequest) error {
-	commits := slices.ContainsFunc(req.Markers, func(m kmsg.WriteTxnMarkersRequestMarker) bool { return m.Committed })
-	if n.may(c, acl.Alter, acl.Cluster) && (n.acls != nil || !commits) {
+// admitMarkers lets in nodes, and operators whom an ACL allows to alter the cluster.
+func admitMarkers(n *Node, c *call, _ *kmsg.WriteTxnMarkersRequest) error {
+	if n.acls != nil && n.may(c, acl.Alter, acl.Cluster) {
 		return nil
 	}
 	return n.authorize(c, acl.ClusterAction, acl.Cluster)
