@@ -36,7 +36,7 @@ func (l *Log) Append(b protocol.Batch, leaderEpoch int32, origin producers.Origi
 	}
 	b.SetBaseOffset(l.end)
 	b.SetLeaderEpoch(leaderEpoch)
-	if err := l.append(b); err != nil {
+	if err := l.append(b, l.restraintFor(b)); err != nil {
 		return Appended{}, err
 	}
 	return Appended{BaseOffset: b.BaseOffset(), End: l.end, Timestamp: b.MaxTimestamp()}, nil
@@ -73,7 +73,7 @@ func (l *Log) appendReplicated(b protocol.Batch) error {
 	if !l.accepts(b) {
 		return protocol.Errorf(kerr.OffsetOutOfRange, "a batch of offsets %d to %d cannot follow the end of %s, %d", b.BaseOffset(), b.LastOffset(), l.name, l.end)
 	}
-	return l.append(b)
+	return l.append(b, l.restraintFor(b)-followerSlack)
 }
 
 // accepts reports whether b can come next. A leader's log may start inside a batch, so the first
@@ -83,7 +83,7 @@ func (l *Log) accepts(b protocol.Batch) bool {
 	return b.BaseOffset() >= 0 && b.NextOffset() > max(b.BaseOffset(), l.end) && (b.BaseOffset() >= l.end || empty)
 }
 
-func (l *Log) append(b protocol.Batch) error {
+func (l *Log) append(b protocol.Batch, r restraint) error {
 	d, size, timeMs := l.home(), int64(len(b)), l.timeOf(b)
 	if d.congested.Load() && d.hung() {
 		return protocol.Errorf(kerr.KafkaStorageError, "log directory %s has finished no write within log.dir.failure.timeout.ms", d.path)
@@ -92,7 +92,7 @@ func (l *Log) append(b protocol.Batch) error {
 	if roll || l.active().size == 0 {
 		size += 3 * blockSize // a directory, and the last blocks of two files
 	}
-	if err := d.reserve(size); err != nil {
+	if err := d.reserve(size, r); err != nil {
 		return err
 	}
 	if roll {
@@ -128,7 +128,9 @@ func (l *Log) applyAppend(b protocol.Batch, timeMs int64) {
 	if aborted, ok := l.producers.Apply(b); ok {
 		l.aborted = append(l.aborted, aborted)
 	}
-	l.end = b.NextOffset()
+	if l.end = b.NextOffset(); b.ProducerID() >= 0 {
+		l.countProducers()
+	}
 }
 
 func (l *Log) mustRoll(size, timeMs int64) bool {

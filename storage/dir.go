@@ -38,7 +38,8 @@ type dir struct {
 	// lost says that a crash may have lost acknowledged writes. It lasts across restarts until there is a
 	// new append, by when the cluster has been told.
 	lost             atomic.Bool
-	room             atomic.Int64
+	space            space
+	crowded          atomic.Bool // one of its logs has many producers
 	congested        atomic.Bool
 	checkpointWanted atomic.Bool
 	work             chan struct{} // wakes the maintainer
@@ -168,31 +169,6 @@ func (d *dir) flushDue(position int64) bool {
 
 func (d *dir) journalHalfFull(position int64) bool {
 	return position-d.replayFrom.Load() >= d.journalBytes/2
-}
-
-// reserve sets aside room in the segments for n more bytes, or refuses them. Space is counted
-// rather than allocated, so that an append touches no file.
-func (d *dir) reserve(n int64) error {
-	if d.room.Add(-n) >= 0 {
-		return nil
-	}
-	if err := d.check(d.measureRoom()); err != nil {
-		return err
-	}
-	if d.room.Add(-n) >= 0 {
-		return nil
-	}
-	return protocol.Errorf(kerr.KafkaStorageError, "log directory %s is almost full: free some space or shorten retention", d.path)
-}
-
-// measureRoom leaves headroom for checkpoints, and for an embedded etcd on the same disk.
-func (d *dir) measureRoom() error {
-	const maxHeadroom = 1 << 30
-	flushed := d.flushed.Load()
-	total, free, err := d.fs.Space(d.path)
-	_, position := d.journal.positions()
-	d.room.Store(free - min(total/8, maxHeadroom) - (position - flushed))
-	return err
 }
 
 // stopwatch shows other goroutines how long an operation has been running.

@@ -80,7 +80,7 @@ func (v *segmentView) searchFile(before func(indexEntry) bool) (found indexEntry
 		if _, err := f.ReadAt(raw, middle*indexEntrySize); err != nil {
 			return found, 0, err
 		}
-		if le.Uint32(raw[indexEntrySize-4:]) != v.indexChecksum(middle, raw) {
+		if le.Uint32(raw[indexEntrySize-4:]) != v.indexChecksum(middle, raw) || le.Uint64(raw[8:]) >= uint64(v.size) {
 			return found, 0, errBadIndex
 		}
 		if e := (indexEntry{int64(le.Uint64(raw)), int64(le.Uint64(raw[8:])), int64(le.Uint64(raw[16:]))}); before(e) {

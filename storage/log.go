@@ -44,9 +44,11 @@ type Log struct {
 
 	epochs    epochHistory
 	producers producers.State
-	snapshots []snapshot
-	aborted   []producers.Aborted // by last offset
-	cleaned   Cleaned
+	// producerCount follows producers.Len, for those who hold no lock.
+	producerCount atomic.Int64
+	snapshots     []snapshot
+	aborted       []producers.Aborted // by last offset
+	cleaned       Cleaned
 
 	marks   journalMarks
 	listed  bool   // in dir.cached; guarded by dir.io
@@ -274,6 +276,7 @@ func (l *Log) abortedBefore(offset int64) int {
 func (l *Log) BeginVerification(c producers.Claim) (producers.Guard, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	defer l.countProducers()
 	return l.producers.BeginVerification(c, l.store.nowMs())
 }
 

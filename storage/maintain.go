@@ -12,10 +12,10 @@ const (
 
 // schedule is when a directory's periodic jobs last ran.
 type schedule struct {
-	position                                          int64 // of the journal
-	moved, checkpointed, retained, expired, fileSweep time.Time
-	nextExpiryMs                                      int64 // before this, no segment grows too old unless its log changes
-	released                                          bool
+	position                                                int64 // of the journal
+	moved, checkpointed, retained, expired, shed, fileSweep time.Time
+	nextExpiryMs                                            int64 // before this, no segment grows too old unless its log changes
+	released                                                bool
 }
 
 func newSchedule(now time.Time) schedule {
@@ -69,6 +69,7 @@ func (d *dir) maintain() {
 				l.expireProducers(now.UnixMilli(), c.ProducerIDExpiration.Milliseconds())
 			}
 		}
+		d.shedProducers(now)
 		if due(&s.fileSweep, releaseAfterPause, now) {
 			d.store.files.sweep()
 		}

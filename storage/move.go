@@ -202,7 +202,7 @@ func (m *move) copy(source io.ReaderAt, f *copiedFile, size int64) (err error) {
 	defer func() { err = cmp.Or(m.to.check(errors.Join(target.Sync(), target.Close())), err) }()
 	for f.size < size {
 		piece := m.buffer[:min(int64(len(m.buffer)), size-f.size)]
-		if err := cmp.Or(m.pace(len(piece)), m.to.reserve(int64(len(piece)))); err != nil {
+		if err := cmp.Or(m.pace(len(piece)), m.to.reserve(int64(len(piece)), forRecords)); err != nil {
 			return err
 		}
 		if _, err := source.ReadAt(piece, f.size); err != nil {

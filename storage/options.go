@@ -33,7 +33,8 @@ type Limits struct {
 	DirectBytes  int64 // the shortest run that is written to a segment past the page cache
 	ScanBytes    int64 // how much of a file recovery and moves read at once
 	OpenFiles    int
-	IndexEntries int // how many wait in the checkpoint before they earn a write to the index file
+	Producers    int64 // how many all logs together remember
+	IndexEntries int   // how many wait in the checkpoint before they earn a write to the index file
 }
 
 // SmallLimits returns limits for simulations.
@@ -60,6 +61,7 @@ func (o Options) withDefaults() Options {
 	l.DirectBytes = cmp.Or(l.DirectBytes, 128<<10)
 	l.ScanBytes = cmp.Or(l.ScanBytes, 1<<20)
 	l.IndexEntries = cmp.Or(l.IndexEntries, 64)
+	l.Producers = cmp.Or(l.Producers, o.Config.MemoryShares().Producers/producerBytes)
 	l.OpenFiles = cmp.Or(l.OpenFiles, defaultOpenFiles())
 	return o
 }

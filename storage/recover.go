@@ -174,8 +174,8 @@ func (l *Log) replay(change record, position int64) error {
 	l.position = position
 	switch change.kind {
 	case recordAppend:
-		b, _, err := protocol.NextBatch(change.payload)
-		if err != nil || !l.accepts(b) {
+		b, rest, err := protocol.NextBatch(change.payload)
+		if err != nil || len(rest) > 0 || !l.accepts(b) {
 			return errors.Join(fmt.Errorf("a batch does not follow offset %d of %s", l.end, l.name), err)
 		}
 		l.applyAppend(b, l.timeOf(b))

@@ -85,6 +85,7 @@ func (l *Log) applyRemoval(aside bool) {
 	} else {
 		l.dropRecent()
 	}
+	l.countProducers()
 	l.home().journal.doom(l)
 }
 

@@ -133,7 +133,7 @@ func (r *replacement) write(b protocol.Batch) error {
 	if b.BaseOffset() < r.next || b.NextOffset() > r.end {
 		return fmt.Errorf("a batch of offsets %d to %d is outside what is left to replace, %d to %d", b.BaseOffset(), b.LastOffset(), r.next, r.end-1)
 	}
-	if err := r.dir.reserve(int64(len(b))); err != nil {
+	if err := r.dir.reserve(int64(len(b)), forCompaction); err != nil {
 		return err
 	}
 	timeMs := b.MaxTimestamp()

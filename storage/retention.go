@@ -48,6 +48,7 @@ func (l *Log) enforceRetention(nowMs int64) (expiryMs int64) {
 func (l *Log) expireProducers(nowMs, maxAgeMs int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	defer l.countProducers()
 	if l.producers.Empty() || l.err() != nil {
 		return
 	}

@@ -65,9 +65,13 @@ func (s *Store) Throttle(ctx context.Context) error {
 		if !d.congested.Load() && d.backlogFull(d.journal.tail.lastChunkStart()) {
 			d.updatePressure() // a committer that is stuck in a sync cannot
 		}
-		if d.congested.Load() {
+		// Those who wake first may fill the backlog again.
+		for d.congested.Load() && !d.hung() {
 			if err := d.awaitRelief(ctx); err != nil {
 				return err
+			}
+			if d.backlogFull(d.journal.tail.lastChunkStart()) {
+				d.updatePressure()
 			}
 		}
 	}

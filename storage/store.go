@@ -39,6 +39,8 @@ type Store struct {
 	onFailed  func([]*Log, error)
 	running   atomic.Bool // Run is, so work may be spread over goroutines
 
+	producerCount atomic.Int64 // the sum of the logs'
+
 	stamping sync.Mutex
 	identity Identity
 
@@ -182,6 +184,7 @@ func (s *Store) adopt(l *Log) error {
 	}
 	s.byID[l.id], s.byName[l.name], l.home().logs[l] = l, l, struct{}{}
 	s.serial = max(s.serial, l.serial)
+	l.countProducers()
 	return nil
 }
 

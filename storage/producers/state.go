@@ -13,9 +13,7 @@ import (
 const (
 	// remembered is how many batches a producer may have in flight, and so may resend.
 	remembered = 5
-	// maxProducers bounds one partition's state. Past it, the longest-silent producers are forgotten early.
-	maxProducers = 100_000
-	none         = -1
+	none       = -1
 )
 
 // State is the producer state of one partition. The zero value is empty and ready.
@@ -151,7 +149,7 @@ func (s *State) findOrAdd(id int64) *producer {
 		return p
 	}
 	if len(s.producers) >= maxProducers && len(s.unstable.open) < len(s.producers)/2 {
-		s.forgetOldest()
+		s.ForgetOldest()
 		index, _ = s.search(id)
 	}
 	p = &producer{epoch: none, coordinatorEpoch: none, txnFirstOffset: none}
@@ -159,13 +157,16 @@ func (s *State) findOrAdd(id int64) *producer {
 	return p
 }
 
-// forgetOldest drops a quarter of the idle producers at once, which spreads the cost of the sort.
-func (s *State) forgetOldest() {
+// ForgetOldest drops a quarter of the idle producers at once, which spreads the cost of the sort.
+func (s *State) ForgetOldest() {
 	offsets := make([]int64, 0, len(s.producers))
 	for _, p := range s.producers {
 		if !p.inTransaction() {
 			offsets = append(offsets, p.lastOffset)
 		}
+	}
+	if len(offsets) == 0 {
+		return
 	}
 	slices.Sort(offsets)
 	cutoff := offsets[len(offsets)/4]
@@ -183,12 +184,7 @@ func (s *State) forget(match func(*producer) bool) {
 // Expire forgets producers that have written nothing for maxAgeMs and have no open transaction.
 // Age counts from the first call after a producer's latest write.
 func (s *State) Expire(nowMs, maxAgeMs int64) {
-	s.forget(func(p *producer) bool {
-		if p.idleSinceMs == 0 {
-			p.idleSinceMs = nowMs
-		}
-		return nowMs-p.idleSinceMs >= maxAgeMs
-	})
+	s.forget(func(p *producer) bool { return p.silentFor(nowMs) >= maxAgeMs })
 	s.expireVerifications(nowMs - maxAgeMs)
 }
 
