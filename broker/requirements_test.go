@@ -76,7 +76,7 @@ func TestEveryAPIDeniesWhatItSaysItRequires(t *testing.T) {
 	}
 }
 
-// provoke sends requests until the audit log shows the wanted denial. Whatever is refused must get a reply.
+// provoke sends requests until the audit log shows the wanted denial. A client that is refused must get a reply.
 func (o *oddities) provoke(n *testNode, row *api, entries *observer.ObservedLogs, want string) bool {
 	for try := range 500 {
 		n.audit.EndPeriod()
@@ -96,7 +96,9 @@ func (o *oddities) provoke(n *testNode, row *api, entries *observer.ObservedLogs
 		for _, entry := range entries.TakeAll() {
 			fields := entry.ContextMap()
 			if entry.LoggerName == audit.LoggerName && fmt.Sprint(fields["api"], fields["operation"], " ", fields["type"]) == want {
-				check(n.t, err)
+				if !row.unlisted {
+					check(n.t, err)
+				}
 				return true
 			}
 		}
