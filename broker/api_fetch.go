@@ -23,6 +23,7 @@ func (n *Node) fetch(c *conn, body []byte) error {
 	if err := c.decode(req, body); err != nil {
 		return err
 	}
+	defer forget(&req.Topics)
 	if err := c.replies.drain(); err != nil {
 		return err
 	}
@@ -38,11 +39,12 @@ func (n *Node) fetch(c *conn, body []byte) error {
 		c.usage = nil // Replication has throttles of its own.
 	}
 	c.usage.capFetch(&req.MaxBytes)
+	req.MaxBytes = int32(min(int64(req.MaxBytes), n.budget.maxFetchBytes()))
 	fetch := n.replicas.BeginFetch(req, n.unsureOfTopics(c, req), c.now)
 	if !follower {
 		fetch.Restrict(n.topicsFor(&c.call, acl.Read))
 	}
-	for !fetch.Poll(c.now) {
+	for !c.pollFetch(fetch, follower) {
 		if !c.awaitChange(fetch) {
 			fetch.Close()
 			return hangUp{c.ctx.Err()}

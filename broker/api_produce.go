@@ -21,6 +21,8 @@ import (
 const (
 	firstProduceWithHints = 10
 	firstProduceByID      = 13
+	// maxUnthrottledBytes is how far one request may overfill the journal's tail.
+	maxUnthrottledBytes = 4 << 20
 )
 
 // produceReply is the answer to a Produce request whose batches are on their way to disk.
@@ -59,12 +61,13 @@ func (n *Node) produce(c *conn, body []byte) error {
 	if err := c.decode(req, body); err != nil {
 		return err
 	}
-	defer clear(req.Topics) // They point into the connection's buffer.
+	defer forget(&req.Topics) // They point into the connection's buffer.
 	if err := n.store.Throttle(c.ctx); err != nil {
 		return hangUp{err}
 	}
 	reply := produceReplies.Get().(*produceReply)
 	reply.begin(c, req)
+	c.producers.beginRequest()
 	if c.usage != nil {
 		c.usage.charge(quota.Produce, float64(c.usage.bytes))
 		reply.response.ThrottleMillis = c.usage.throttleMillis()
@@ -123,14 +126,17 @@ func (n *Node) validateWrites(c *conn, req *kmsg.ProduceRequest, reply *produceR
 				w.err = kerr.InvalidRequiredAcks
 			case protocol.IsInternalTopic(topic.Name):
 				w.err = protocol.Errorf(kerr.InvalidTopicException, "only a coordinator may write to %s", topic.Name)
-			case w.err == nil && swelling > n.static.SocketRequestMaxBytes:
+			case w.err == nil && swelling > 0 && !c.maySwell(swelling):
 				w.err = errSwollen
 			case w.err == nil:
 				w.batch, w.err = protocol.ValidateProduced(records, req.Version, w.partition.Config(), nowMs)
 				if w.err != nil && refusedForContents(records, w.err) {
 					result.LogStartOffset = w.partition.Log().Offsets().Start
 				}
-				swelling += w.swelling(records)
+				swelling += c.holdSwelling(w.swelling(records))
+				if w.err == nil && w.batch.IsTransactional() { // Verifying it takes room already.
+					w.err = c.producers.admit(w.partition, w.batch, c.now)
+				}
 			}
 			reply.writes, reply.results = append(reply.writes, w), append(reply.results, result)
 		}
@@ -172,20 +178,30 @@ func (r *produceReply) append(req *kmsg.ProduceRequest, now time.Time) {
 		options.Deadline = now.Add(time.Duration(req.TimeoutMillis) * time.Millisecond)
 	}
 	// Counting every write as waiting first keeps one that ends early from finishing the reply.
-	notWaiting := int32(len(r.writes))
+	c, notWaiting, unthrottled := r.conn, int32(len(r.writes)), 0
 	r.unfinished.Add(notWaiting)
 	for i := range r.writes {
 		w, result := &r.writes[i], &r.results[i]
-		if w.err != nil {
+		batch := w.batch
+		if w.batch = nil; w.err != nil { // The reply outlives the batch's memory.
+			c.producers.noteRefusal(w.partition, w.err)
+			continue
+		}
+		if unthrottled += len(batch); unthrottled > maxUnthrottledBytes {
+			unthrottled = 0
+			_ = c.node.store.Throttle(c.ctx) // It fails only when the connection is ending, and the request is bounded.
+		}
+		if w.err = c.producers.admit(w.partition, batch, now); w.err != nil {
 			continue
 		}
 		if options.Guard = w.guard; req.Acks != 0 {
 			options.Waiter = w
 		}
-		appended, err := w.partition.Append(w.batch, options)
+		appended, err := w.partition.Append(batch, options)
 		result.LogStartOffset = w.partition.Log().Offsets().Start
 		if err != nil {
 			w.err = err
+			c.producers.noteRefusal(w.partition, err)
 			continue
 		}
 		notWaiting--

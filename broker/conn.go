@@ -26,7 +26,9 @@ type conn struct {
 	socket  *net.TCPConn
 	frames  frameReader
 	replies replyQueue
-	shares  share.Connection
+	holdings
+	producers producerGate
+	shares    share.Connection
 
 	// now is when the bytes of the current request were read.
 	now          time.Time
@@ -65,14 +67,15 @@ func (n *Node) serveConn(ctx context.Context, l *listener, socket *net.TCPConn, 
 	defer n.containPanic(&err)
 	raw, err := socket.SyscallConn()
 	if err == nil {
-		err = setSocketBuffers(socket, n.config())
+		err = setSocketBuffers(socket, raw, n.config())
 	}
 	if err != nil {
 		return hangUp{err}
 	}
 	c := &conn{node: n, socket: socket, call: call{identity: l.stranger, ctx: ctx, listenerName: l.name, host: host}}
-	c.frames.init(raw, n.static.SocketRequestMaxBytes, n.largeFrames, c.replies.abort)
-	c.replies.init(socket, raw, &n.ready)
+	c.frames.init(raw, n.static.SocketRequestMaxBytes, n.budget)
+	c.replies.init(socket, raw, &n.ready, n.budget)
+	defer c.enterBudget()(&err)
 	defer c.frames.release()
 	defer c.replies.close()
 	defer c.closeShares()
@@ -81,7 +84,8 @@ func (n *Node) serveConn(ctx context.Context, l *listener, socket *net.TCPConn, 
 		time.AfterFunc(lingerOnStop, c.replies.abort)
 	})()
 	for err == nil {
-		if err = c.serveNext(); err == nil {
+		err = c.serveNext()
+		if c.decoded.Release(); err == nil {
 			err = c.endUsage()
 		}
 	}
@@ -130,7 +134,7 @@ func (c *conn) serveNext() error {
 
 func (c *conn) decode(req kmsg.Request, body []byte) error {
 	req.SetVersion(c.header.Version)
-	if err := decodeWithinLimits(req, body); err != nil {
+	if err := c.decodeWithinLimits(req, body); err != nil {
 		return fmt.Errorf("cannot read a %s v%d request: %w", kmsg.NameForKey(c.header.Key), c.header.Version, err)
 	}
 	return nil
@@ -156,7 +160,7 @@ func (c *conn) send() error {
 	c.countReply()
 	err := c.extendDeadline()
 	if err == nil {
-		err = c.replies.out.Write(c.socket)
+		err = c.write()
 	}
 	c.observeCurrent()
 	return sendFailure(err)

@@ -46,6 +46,9 @@ func (s *connSet) admit(host netip.Addr, spared bool, limits *config.Broker) err
 	if s.total >= limits.MaxConnections && !spared {
 		return fmt.Errorf("max.connections=%d is reached", limits.MaxConnections)
 	}
+	if int64(s.total) >= limits.MemoryShares().Connections && !spared {
+		return fmt.Errorf("%d connections are all that memory.max.bytes=%d allows", s.total, limits.MemoryMaxBytes)
+	}
 	if s.total >= descriptorsForClients() {
 		return fmt.Errorf("%d connections are all that the limit on open files allows; raise it with ulimit -n or LimitNOFILE", s.total)
 	}

@@ -6,17 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 	"syscall"
 
-	"golang.org/x/sync/semaphore"
-
+	"github.com/weirmq/weir/memory"
 	"github.com/weirmq/weir/protocol"
 )
 
 const (
-	lengthSize    = 4
+	lengthSize = 4
+	// minReadBuffer is the most that a connection holds without drawing on the node's budget.
 	minReadBuffer = 4 << 10
-	// maxReadBuffer is the most that a connection holds without drawing on the node's budget.
 	maxReadBuffer = 256 << 10
 )
 
@@ -24,9 +24,12 @@ const (
 type frameReader struct {
 	raw      syscall.RawConn
 	maxFrame int
-	budget   *semaphore.Weighted
-	reserved int64
-	pace     framePace // runs while a frame that has a reservation arrives
+	budget   *budget
+	ahead    int // what the buffer has of budget.readAhead
+	// reserved is held for a buffer that is exactly one frame. receiving is set until all of that has arrived.
+	reserved  memory.Holding
+	receiving atomic.Bool
+	unpooled  bool
 
 	buffer     *protocol.Buffer
 	start, end int // the unconsumed bytes
@@ -38,9 +41,9 @@ type frameReader struct {
 	readErr error
 }
 
-func (r *frameReader) init(raw syscall.RawConn, maxFrame int, budget *semaphore.Weighted, giveUp func()) {
+func (r *frameReader) init(raw syscall.RawConn, maxFrame int, budget *budget) {
 	*r = frameReader{raw: raw, maxFrame: maxFrame, budget: budget, size: minReadBuffer, receive: readSocket}
-	r.read, r.pace.budget, r.pace.giveUp = r.readOnce, budget, giveUp
+	r.read = r.readOnce
 }
 
 // needed returns the size of the next frame with its length, as far as it is known.
@@ -64,11 +67,6 @@ func (r *frameReader) buffered() (frame []byte, ok bool) {
 
 // next waits for a frame.
 func (r *frameReader) next(ctx context.Context) ([]byte, error) {
-	defer func() {
-		if r.reserved > 0 {
-			r.pace.stop()
-		}
-	}()
 	for {
 		size := r.needed()
 		if length := size - lengthSize; length > r.maxFrame {
@@ -79,12 +77,12 @@ func (r *frameReader) next(ctx context.Context) ([]byte, error) {
 			return nil, hangUp{err}
 		}
 		if err := r.raw.Read(r.read); err != nil || r.readErr != nil {
-			if r.pace.gaveUp.Load() {
-				return nil, errTooSlow
-			}
 			return nil, hangUp{errors.Join(err, r.readErr)}
 		}
 		if frame, ok := r.buffered(); ok {
+			if r.receiving.Load() {
+				r.receiving.Store(false)
+			}
 			return frame, nil
 		}
 	}
@@ -99,26 +97,56 @@ func (r *frameReader) makeRoom(ctx context.Context, size int) error {
 	if r.start+size <= len(r.buffer.B) {
 		return nil
 	}
-	if size > maxReadBuffer && r.reserved == 0 {
-		// The whole frame is reserved at once, so that half-read frames cannot deadlock each other.
-		if err := r.budget.Acquire(ctx, int64(size-lengthSize)); err != nil {
+	r.size = min(max(r.size, 2*size), maxReadBuffer)
+	if size <= minReadBuffer && r.size <= len(r.buffer.B) {
+		r.start, r.end = 0, copy(r.buffer.B, r.buffer.B[r.start:r.end])
+		return nil
+	}
+	var larger *protocol.Buffer
+	ahead := 0
+	switch {
+	case size <= r.size && r.budget.readAhead.TryTake(int64(r.size)):
+		larger, ahead = protocol.GetBuffer(r.size), r.size
+	case size <= minReadBuffer:
+		larger = protocol.GetBuffer(minReadBuffer)
+	default:
+		var err error
+		if larger, err = r.reserve(ctx, size); err != nil {
 			return err
 		}
-		r.reserved = int64(size - lengthSize)
-		r.pace.start()
 	}
-	r.size = min(max(r.size, 2*size), maxReadBuffer)
-	larger := protocol.GetBuffer(max(size, r.size))
 	r.start, r.end = 0, copy(larger.B, r.buffer.B[r.start:r.end])
-	r.buffer.Release()
-	r.buffer = larger
+	r.releaseBuffer()
+	r.buffer, r.ahead = larger, ahead
 	return nil
+}
+
+// reserve returns a buffer for exactly one frame. The whole frame is reserved at once, so that
+// half-read frames cannot deadlock each other.
+func (r *frameReader) reserve(ctx context.Context, size int) (*protocol.Buffer, error) {
+	b, bytes, usual := r.budget, int64(size), r.budget.frames
+	if bytes > usual.Size()/4 {
+		usual = b.largeFrames
+	}
+	if !r.reserved.TryTake(usual, bytes) && !r.reserved.TryTake(b.largeFrames, bytes) {
+		if err := r.reserved.Take(ctx, usual, bytes); err != nil {
+			return nil, err
+		}
+	}
+	r.receiving.Store(true)
+	if r.unpooled = bytes > b.PooledFrame; r.unpooled {
+		return &protocol.Buffer{B: make([]byte, size)}, nil
+	}
+	return protocol.GetBuffer(size), nil
 }
 
 // readOnce returns false to wait until the socket is readable.
 func (r *frameReader) readOnce(fd uintptr) bool {
 	if r.buffer == nil {
-		r.buffer = protocol.GetBuffer(r.size)
+		if r.size > minReadBuffer && r.budget.readAhead.TryTake(int64(r.size)) {
+			r.ahead = r.size
+		}
+		r.buffer = protocol.GetBuffer(max(r.ahead, minReadBuffer))
 	}
 	n, err := r.receive(fd, r.buffer.B[r.end:])
 	switch {
@@ -133,9 +161,6 @@ func (r *frameReader) readOnce(fd uintptr) bool {
 	case n == 0:
 		r.readErr = io.EOF
 	default:
-		if r.reserved > 0 {
-			r.pace.arrived.Add(int64(n))
-		}
 		if r.end += n; r.end == len(r.buffer.B) {
 			r.size = min(2*r.size, maxReadBuffer)
 		}
@@ -143,12 +168,22 @@ func (r *frameReader) readOnce(fd uintptr) bool {
 	return true
 }
 
+func (r *frameReader) releaseBuffer() {
+	r.buffer.Release()
+	if r.ahead > 0 {
+		r.budget.readAhead.Charge(int64(-r.ahead))
+	}
+}
+
+// release gives back all the memory, and with it any bytes that are unconsumed.
 func (r *frameReader) release() {
-	if r.buffer != nil {
-		r.buffer.Release()
+	if r.buffer == nil {
+		return
 	}
-	if r.reserved > 0 {
-		r.budget.Release(r.reserved)
+	if r.unpooled {
+		memory.Discard(r.buffer.B)
 	}
-	r.buffer, r.start, r.end, r.reserved = nil, 0, 0, 0
+	r.releaseBuffer()
+	r.reserved.Release()
+	r.buffer, r.start, r.end, r.ahead, r.unpooled = nil, 0, 0, 0, false
 }

@@ -21,13 +21,7 @@ func TestStalledLargeRequestYieldsItsMemoryToOthers(t *testing.T) {
 	frame := frameOf(produceRequest("t", batchOf(plainHeader, 0, make([]byte, 600_000))))
 	stalled := n.connect()
 	must(stalled.Write(frame[:100]))
-	eventually(t, "the stalled request holds memory", func() bool {
-		free := n.largeFrames.TryAcquire(600_000)
-		if free {
-			n.largeFrames.Release(600_000)
-		}
-		return !free
-	})
+	eventually(t, "the stalled request holds memory", func() bool { return n.budget.largeFrames.Used() > 0 })
 	check(t, n.connect().exchange(frame))
 	stalled.expectClosedBy(frame[100:])
 }

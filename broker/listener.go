@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
 
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/config"
@@ -93,7 +94,16 @@ func (n *Node) serveSocket(ctx context.Context, l *listener, socket *net.TCPConn
 	}
 }
 
-func setSocketBuffers(socket *net.TCPConn, cfg *config.Broker) error {
+func setSocketBuffers(socket *net.TCPConn, raw syscall.RawConn, cfg *config.Broker) error {
+	// The kernel's buffers count against a container's limit, and a reader that stalls keeps them full.
+	if unsent := cfg.MemoryShares().Unsent; unsent < maxKernelUnsent {
+		// A sandbox may lack the option, and the connection works without it.
+		if err := raw.Control(func(fd uintptr) {
+			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, int(unsent))
+		}); err != nil {
+			return err
+		}
+	}
 	if cfg.SocketSendBufferBytes > 0 {
 		if err := socket.SetWriteBuffer(cfg.SocketSendBufferBytes); err != nil {
 			return err

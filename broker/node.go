@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/weirmq/weir/cluster"
 	"github.com/weirmq/weir/config"
@@ -47,8 +46,7 @@ type Node struct {
 	dirMoves  dirMoves
 
 	monitoring monitoring
-	// largeFrames is the memory that requests too large for a connection's own buffer share.
-	largeFrames *semaphore.Weighted
+	budget     *budget
 
 	// The node's layers, stopped from the first to the last.
 	serving, coordinating, replicating, storing *workers
@@ -77,7 +75,7 @@ func (w *workers) stop() {
 // Start returns once the node has joined its cluster and is serving. ctx bounds only the start.
 func Start(ctx context.Context, cfg *config.Broker, logger *zap.Logger) (*Node, error) {
 	n := &Node{
-		id: cfg.NodeID, static: cfg, log: logger, fatal: make(chan error, 1), largeFrames: semaphore.NewWeighted(cfg.QueuedMaxRequestBytes),
+		id: cfg.NodeID, static: cfg, log: logger, fatal: make(chan error, 1), budget: newBudget(cfg),
 		serving: newWorkers(), coordinating: newWorkers(), replicating: newWorkers(), storing: newWorkers(),
 	}
 	if err := n.start(ctx); err != nil {
@@ -126,6 +124,8 @@ func (n *Node) start(ctx context.Context) (err error) {
 	if n.static.LogCleanerEnable {
 		n.replicating.start(n.cleaner.Run)
 	}
+	n.serving.start(n.budget.watch)
+	n.monitoring.registry.Add("memory", n.collectMemory)
 	for _, l := range n.listeners {
 		n.serving.start(func(ctx context.Context) { n.accept(ctx, l) })
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/weirmq/weir/memory"
 	"github.com/weirmq/weir/protocol"
 )
 
@@ -35,6 +36,9 @@ type replyQueue struct {
 	raw    syscall.RawConn
 	ready  *readyConns
 	listed atomic.Bool // in ready
+	budget *budget
+	// unread is held while the socket is full, for the output and the replies that may gather behind it.
+	unread memory.Holding
 
 	mu         sync.Mutex
 	progressed sync.Cond
@@ -44,10 +48,11 @@ type replyQueue struct {
 	out     protocol.Output
 	writing bool
 	err     error
+	dropped bool // for want of memory
 }
 
-func (q *replyQueue) init(socket *net.TCPConn, raw syscall.RawConn, ready *readyConns) {
-	q.socket, q.raw, q.ready, q.progressed.L = socket, raw, ready, &q.mu
+func (q *replyQueue) init(socket *net.TCPConn, raw syscall.RawConn, ready *readyConns, budget *budget) {
+	q.socket, q.raw, q.ready, q.budget, q.progressed.L = socket, raw, ready, budget, &q.mu
 }
 
 // add queues a reply, first waiting for room and for requests of another kind.
@@ -100,6 +105,9 @@ func (q *replyQueue) flush() {
 		q.fail(err)
 	} else if !done {
 		q.writing = true
+		if q.dropped = !q.budget.holdReply(&q.unread, &q.out, maxUnansweredPartitions*entryBytes/2); q.dropped {
+			q.fail(errAborted)
+		}
 		go q.writeRest()
 	}
 	q.progressed.Broadcast()
@@ -108,6 +116,7 @@ func (q *replyQueue) flush() {
 func (q *replyQueue) writeRest() {
 	err := q.out.Write(q.socket)
 	q.mu.Lock()
+	q.unread.Release()
 	if q.writing = false; err != nil {
 		q.fail(err)
 	}

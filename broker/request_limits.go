@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -18,37 +19,107 @@ const (
 	maxRequestEntries = 250_000
 	// maxRecordlessRequest bounds what is decoded before its entries can be counted.
 	maxRecordlessRequest = 8 << 20
-	// maxUncountedRequest is too small to do harm.
+	// These are too small to do harm. A fetch keeps its entries for longer than others, and a write for less long.
 	maxUncountedRequest = 16 << 10
+	maxUncountedFetch   = 2 << 10
+	maxUncountedEntries = 64
+	maxUncountedWrites  = 2048
+	// entryBytes is about what one entry takes by the time it is answered.
+	entryBytes = 512
 	// nameBytesPerEntry is longer than any topic's name.
 	nameBytesPerEntry = 256
 	recordErrorBytes  = 128
 )
 
-var (
-	errTooManyEntries = fmt.Errorf("it lists more than %d topics, partitions or other entries", maxRequestEntries)
-	errSwollen        = protocol.Errorf(kerr.RequestTimedOut,
-		"the batch was not written: those before it grew by more than socket.request.max.bytes when decompressed")
-)
+var errSwollen = protocol.Errorf(kerr.RequestTimedOut, "the batch was not written: those before it took too much memory when decompressed")
 
-// decodeWithinLimits reads a request whose version is set.
-func decodeWithinLimits(req kmsg.Request, body []byte) error {
-	_, produce := req.(*kmsg.ProduceRequest)
-	switch {
-	case len(body) <= maxUncountedRequest:
+// decodeWithinLimits reads a request whose version is set, and holds memory for its entries.
+func (c *conn) decodeWithinLimits(req kmsg.Request, body []byte) error {
+	b := c.node.budget
+	fetch, _ := req.(*kmsg.FetchRequest)
+	if len(body) <= maxUncountedFetch || len(body) <= maxUncountedRequest && fetch == nil {
 		return req.ReadFrom(body)
-	case produce && countProduceEntries(req, body) > maxRequestEntries:
-		return errTooManyEntries
-	case produce:
-		return req.ReadFrom(body)
-	case len(body) > maxRecordlessRequest:
-		return fmt.Errorf("it takes %d bytes, and only Produce may take more than %d", len(body), maxRecordlessRequest)
 	}
-	err := req.ReadFrom(body)
-	if err == nil && countEntries(reflect.ValueOf(req).Elem()) > maxRequestEntries {
-		return errTooManyEntries
+	if _, produce := req.(*kmsg.ProduceRequest); produce {
+		bytes, err := b.bytesForEntries(countProduceEntries(req, body))
+		if err == nil && bytes > maxUncountedWrites*entryBytes {
+			err = c.decoded.Take(c.ctx, b.decoded, bytes)
+		}
+		if err != nil {
+			return err
+		}
+		return req.ReadFrom(body)
+	}
+	growth := decodingGrowth()[req.Key()]
+	if limit := min(maxRecordlessRequest, b.Decoding/growth); int64(len(body)) > limit {
+		return fmt.Errorf("it takes %d bytes, and with memory.max.bytes=%d the limit is %d", len(body), c.node.static.MemoryMaxBytes, limit)
+	}
+	if err := c.decoded.Take(c.ctx, b.decoded, growth*int64(len(body))); err != nil {
+		return err
+	}
+	if err := req.ReadFrom(body); err != nil {
+		return err
+	}
+	bytes, err := b.bytesForEntries(countRequestEntries(req))
+	if err == nil {
+		c.decoded.Set(b.decoded, bytes)
 	}
 	return err
+}
+
+func (b *budget) bytesForEntries(entries int) (int64, error) {
+	if limit := min(maxRequestEntries, b.Decoded/entryBytes); int64(entries) > limit {
+		return 0, fmt.Errorf("it lists more than %d topics, partitions or other entries", limit)
+	}
+	if entries <= maxUncountedEntries {
+		return 0, nil
+	}
+	return int64(entries) * entryBytes, nil
+}
+
+// decodingGrowth gives, by API key, about the most that decoding allocates for each byte of a request.
+// kmsg believes any list's length up to the number of bytes that are left, at each depth.
+var decodingGrowth = sync.OnceValue(func() (growth [kmsg.MaxKey + 1]int64) {
+	const forTags = 100
+	for key := range growth {
+		if req := kmsg.RequestForKey(int16(key)); req != nil {
+			growth[key] = max(nestedElementBytes(reflect.TypeOf(req).Elem()), forTags)
+		}
+	}
+	return growth
+})
+
+// nestedElementBytes returns the greatest sum of the sizes of list elements that lie one within another.
+func nestedElementBytes(t reflect.Type) (most int64) {
+	if t.Kind() == reflect.Slice {
+		return int64(t.Elem().Size()) + nestedElementBytes(t.Elem())
+	}
+	for i := 0; t.Kind() == reflect.Struct && i < t.NumField(); i++ {
+		most = max(most, nestedElementBytes(t.Field(i).Type))
+	}
+	return most
+}
+
+// countRequestEntries spares Fetch the cost of reflection.
+func countRequestEntries(req kmsg.Request) (count int) {
+	fetch, ok := req.(*kmsg.FetchRequest)
+	if !ok {
+		return countEntries(reflect.ValueOf(req).Elem())
+	}
+	for i := range fetch.Topics {
+		count += 1 + len(fetch.Topics[i].Partitions)*(1+len(fetch.Topics[i].Topic)/nameBytesPerEntry)
+	}
+	for i := range fetch.ForgottenTopics {
+		count += 1 + len(fetch.ForgottenTopics[i].Partitions)
+	}
+	return count
+}
+
+// forget empties a list that a connection reuses, and drops it if it is long.
+func forget[T any](list *[]T) {
+	if clear(*list); cap(*list) > maxUncountedEntries {
+		*list = nil
+	}
 }
 
 // countEntries counts the elements of a struct's lists, at any depth. Those beside a very long name
@@ -126,4 +197,17 @@ func (w *partitionWrite) swelling(records []byte) int {
 		}
 	}
 	return max(len(w.batch)-len(records), 0)
+}
+
+// holdSwelling charges for memory that a write has come to hold, and returns it.
+func (c *conn) holdSwelling(bytes int) int {
+	if bytes > 0 {
+		c.decoded.Set(c.node.budget.decoded, c.decoded.Bytes()+int64(bytes))
+	}
+	return bytes
+}
+
+// maySwell reports whether a request that has grown by so much may go on to its next batch.
+func (c *conn) maySwell(grown int) bool {
+	return grown <= c.node.static.SocketRequestMaxBytes && !c.node.budget.decoded.Pressed()
 }

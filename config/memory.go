@@ -13,6 +13,8 @@ type MemoryShares struct {
 	Decoded, Replies, Codecs, Producers, FetchSessions, Transactions int64
 	// Decoding is what one request may take for a moment, before its lists can be counted.
 	Decoding int64
+	// PooledFrame is the largest frame whose buffer is kept for another.
+	PooledFrame int64
 	// Unsent is what the kernel may hold of one connection's replies.
 	Unsent int64
 	// Heap is the limit for Go's collector. The rest is for the tail cache and the kernel.
@@ -26,7 +28,7 @@ func (b *Broker) MemoryShares() MemoryShares {
 	all := b.MemoryMaxBytes
 	return MemoryShares{
 		Decoded: all / 16, Replies: all / 16, Codecs: all / 16, Producers: all / 4, FetchSessions: all / 32, Transactions: all / 16,
-		Decoding: all / 3, Unsent: all / 2048,
+		Decoding: all / 3, PooledFrame: all / 128, Unsent: all / 2048,
 		// Replies that wait to be sent can keep as much again as the tail cache holds.
 		Heap:        max(all-all/8-2*min(b.LogTailCacheBytes, all), all/4),
 		Connections: all / (32 << 10), Replicas: all / (16 << 10),

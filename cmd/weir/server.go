@@ -43,8 +43,8 @@ func serve(ctx context.Context, cfg *config.Broker, log *zap.Logger) error {
 	defer restoreSignals()
 	context.AfterFunc(signalled, restoreSignals)
 
-	tuneRuntime()
-	log.Info("starting weir", zap.String("version", version()), zap.Int32("node", cfg.NodeID))
+	tuneRuntime(cfg)
+	log.Info("starting weir", zap.String("version", version()), zap.Int32("node", cfg.NodeID), zap.Int64("memory_max_bytes", cfg.MemoryMaxBytes))
 	node, err := broker.Start(signalled, cfg, log)
 	if err != nil {
 		if signalled.Err() != nil && errors.Is(err, signalled.Err()) {
