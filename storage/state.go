@@ -121,12 +121,12 @@ func decodeLog(home *dir, r record) (*Log, error) {
 func (d *decoder) segment() *segment {
 	s := &segment{
 		base: d.Int(), size: d.position(), maxTimestamp: d.Int(), firstTimestamp: d.Int(), untimedMs: d.Int(),
-		version: d.Int(), indexed: d.position(), indexedAt: d.Int(),
+		version: d.Int(), indexed: d.position(), indexedAt: d.position(),
 	}
 	for range d.Count() {
 		s.entries = append(s.entries, indexEntry{s.base + d.Int(), d.position(), s.maxTimestamp - d.Int()})
 	}
-	d.require(s.indexed <= s.size/indexInterval)
+	d.require(s.indexedAt <= s.size && s.indexed+int64(len(s.entries)) <= s.indexedAt/indexInterval)
 	s.written, s.checkpointed, s.checkpointedIndex = s.size, s.size, s.indexed
 	return s
 }
