@@ -75,7 +75,7 @@ func (t *Target) Connect(ctx context.Context, more ...kgo.Opt) (*kgo.Client, err
 	cl.Close()
 	servers := strings.Join(t.Servers, ",")
 	if Denied(err) {
-		return nil, fmt.Errorf("%s refused the credentials: %w", servers, err)
+		return nil, fmt.Errorf("cannot sign in at %s: %w", servers, err)
 	}
 	advice := "check that security.protocol and the ssl and sasl properties fit the listener"
 	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" || ctx.Err() != nil {

@@ -3,6 +3,7 @@ package client
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 )
@@ -60,15 +61,17 @@ func about(kind, name string, err, unknown error) error {
 	return fmt.Errorf("%s %q: %w", kind, name, err)
 }
 
-// Denied reports whether the cluster refused the client's credentials, or the client lacks a permission.
+// Denied reports whether the client could not sign in, or lacks a permission.
 func Denied(err error) bool {
-	for _, denial := range []error{
-		kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed,
-		kerr.ClusterAuthorizationFailed, kerr.TransactionalIDAuthorizationFailed,
-	} {
-		if errors.Is(err, denial) {
-			return true
-		}
-	}
-	return false
+	return Unauthenticated(err) ||
+		isAny(err, kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed, kerr.TransactionalIDAuthorizationFailed)
+}
+
+// Unauthenticated reports whether the client could not sign in.
+func Unauthenticated(err error) bool {
+	return isAny(err, kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, errNoToken)
+}
+
+func isAny(err error, kinds ...error) bool {
+	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }

@@ -2,9 +2,11 @@ package client
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -46,15 +48,9 @@ func (p properties) options() (options []kgo.Opt, err error) {
 		return nil, errors.New("security.protocol must be PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL")
 	}
 	if strings.HasSuffix(protocol, "SSL") {
-		// A store's content tells its type, and ssl.enabled.protocols chooses the versions.
-		p.read["ssl.keystore.type"], p.read["ssl.truststore.type"], p.read["ssl.protocol"] = true, true, true
-		config, err := security.ClientTLS(p.get)
+		config, err := p.tls()
 		if err != nil {
 			return nil, err
-		}
-		const hostCheck = "ssl.endpoint.identification.algorithm"
-		if _, given := p.values[hostCheck]; given && p.get(hostCheck) == "" {
-			security.SkipHostCheck(config)
 		}
 		options = append(options, kgo.DialTLSConfig(config))
 	}
@@ -68,10 +64,36 @@ func (p properties) options() (options []kgo.Opt, err error) {
 	return options, nil
 }
 
+// tls takes Java's stores, or librdkafka's PEM files.
+func (p properties) tls() (*tls.Config, error) {
+	// A store's content tells its type, and ssl.enabled.protocols chooses the versions.
+	p.read["ssl.keystore.type"], p.read["ssl.truststore.type"], p.read["ssl.protocol"] = true, true, true
+	translated := map[string]string{"ssl.truststore.location": p.get("ssl.ca.location")}
+	for _, path := range slices.Compact([]string{p.get("ssl.key.location"), p.get("ssl.certificate.location")}) {
+		if path != "" {
+			pem, err := os.ReadFile(path)
+			if err != nil {
+				return nil, fmt.Errorf("ssl.key.location or ssl.certificate.location: %w", err)
+			}
+			translated["ssl.keystore.key"] += string(pem) + "\n"
+		}
+	}
+	config, err := security.ClientTLS(func(name string) string { return cmp.Or(p.get(name), translated[name]) })
+	if err != nil {
+		return nil, err
+	}
+	const hostCheck = "ssl.endpoint.identification.algorithm"
+	algorithm := strings.ToLower(p.get(hostCheck))
+	if _, given := p.values[hostCheck]; given && (algorithm == "" || algorithm == "none") {
+		security.SkipHostCheck(config)
+	}
+	return config, nil
+}
+
 // sasl takes Java's JAAS line, or librdkafka's names for the same.
 func (p properties) sasl() (sasl.Mechanism, error) {
 	mechanism := cmp.Or(p.get("sasl.mechanism"), p.get("sasl.mechanisms"))
-	user, password := p.get("sasl.username"), p.get("sasl.password")
+	var options map[string]string
 	if jaas := p.get("sasl.jaas.config"); jaas != "" {
 		modules, err := security.ParseJAAS(jaas)
 		if err != nil {
@@ -80,9 +102,12 @@ func (p properties) sasl() (sasl.Mechanism, error) {
 		if len(modules) != 1 {
 			return nil, errors.New("sasl.jaas.config must name one login module")
 		}
-		user, password = cmp.Or(user, modules[0].Options["username"]), cmp.Or(password, modules[0].Options["password"])
+		options = modules[0].Options
 	}
-	return SASL(mechanism, user, password)
+	if strings.EqualFold(mechanism, "OAUTHBEARER") {
+		return p.oauthBearer(options)
+	}
+	return SASL(mechanism, cmp.Or(p.get("sasl.username"), options["username"]), cmp.Or(p.get("sasl.password"), options["password"]))
 }
 
 // SASL returns the named mechanism with a user's credentials.
@@ -95,7 +120,7 @@ func SASL(mechanism, user, password string) (m sasl.Mechanism, err error) {
 	case "SCRAM-SHA-512":
 		m = scram.Auth{User: user, Pass: password}.AsSha512Mechanism()
 	default:
-		return nil, errors.New("sasl.mechanism must be PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512")
+		return nil, errors.New("sasl.mechanism must be PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or, with a token, OAUTHBEARER")
 	}
 	if user == "" || password == "" {
 		return nil, errors.New("SASL needs a username and a password: give them in sasl.jaas.config, or as sasl.username and sasl.password")

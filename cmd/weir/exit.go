@@ -7,7 +7,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/weirmq/weir/client"
 	"github.com/weirmq/weir/terminal"
@@ -48,8 +47,8 @@ func classify(err error, interrupted bool) error {
 		status = exitUsage
 	case errors.Is(err, syscall.EPIPE) && errors.Is(err, errOutput):
 		status = exitBrokenPipe
-	case errors.Is(err, kerr.SaslAuthenticationFailed), errors.Is(err, kerr.UnsupportedSaslMechanism):
-		status, err = exitDenied, fmt.Errorf("%w\ncheck the user, the password and sasl.mechanism in --%s", err, fileFlag)
+	case client.Unauthenticated(err):
+		status, err = exitDenied, fmt.Errorf("%w\ncheck the credentials and sasl.mechanism in --%s", err, fileFlag)
 	case client.Denied(err):
 		status, err = exitDenied, fmt.Errorf("%w\nan administrator can allow this with `weir acl add`", err)
 	case errors.Is(err, client.ErrUnreachable), errors.Is(err, errTimeout):
