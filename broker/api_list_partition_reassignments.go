@@ -17,6 +17,9 @@ func (n *Node) listPartitionReassignments(c *call, req *kmsg.ListPartitionReassi
 		resp.ErrorCode, resp.ErrorMessage = protocol.CodeOf(err), protocol.MessageOf(err)
 		return resp
 	}
+	if asksForBalance(req) {
+		return n.describeBalance(image, resp)
+	}
 	list := func(name protocol.TopicPartition, p *metadata.Partition) {
 		if p == nil || !p.Reassigning() {
 			return

@@ -103,9 +103,8 @@ func (n *Node) checkEdit(e *edit, repeated, replace bool) error {
 		return err
 	}
 	for _, change := range e.changes {
-		// The controller chooses eligible leaders by these, so they belong to no one broker.
-		if (change.Name == "min.insync.replicas" || change.Name == "unclean.leader.election.enable") && change.Op != config.OpDelete {
-			return protocol.Errorf(kerr.InvalidConfig, "%s cannot be set for one broker; set it for all brokers or for a topic", change.Name)
+		if config.BelongsToCluster(change.Name) && change.Op != config.OpDelete {
+			return protocol.Errorf(kerr.InvalidConfig, "%s cannot be set for one broker; set it for all brokers", change.Name)
 		}
 	}
 	return nil

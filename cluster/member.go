@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/weirmq/weir/cluster/balancer"
 	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/cluster/etcd"
 	"github.com/weirmq/weir/cluster/metadata"
@@ -42,6 +43,7 @@ type Options struct {
 	Stamp     func(clusterID string) error // called once the cluster is known, before registering
 	Endpoints []metadata.Endpoint          // advertised, with ports resolved
 	Local     Local
+	Load      func() *balancer.Report
 }
 
 // Member is a node that has joined its cluster.
@@ -168,6 +170,7 @@ func (m *Member) controllerOptions(o Options) controller.Options {
 		options.Transport = transport{nodeID: m.cfg.NodeID, clusterID: clusterID, small: m.peers, bulk: m.bulk}
 	}
 	if o.Local != nil {
+		options.Load = o.Load
 		options.Broker = &controller.BrokerOptions{
 			Endpoints: o.Endpoints, DirIDs: o.Identity.DirIDs, LostUnsynced: o.Identity.LostUnsynced, DirFailed: o.Identity.DirFailed, Local: o.Local,
 		}

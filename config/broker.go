@@ -73,6 +73,7 @@ type Broker struct {
 	RackAwareReplicaSelector               bool          // consumers may fetch from a follower in their rack
 	LeaderReplicationThrottledRate         int64         `setting:"leader.replication.throttled.rate"` // bytes a second; MaxInt64 if unlimited
 	FollowerReplicationThrottledRate       int64         `setting:"follower.replication.throttled.rate"`
+	BalancerBytesPerSecond                 int64         `setting:"balancer.bytes.per.second"`
 	ReplicaAlterLogDirsIOMaxBytesPerSecond int64         `setting:"replica.alter.log.dirs.io.max.bytes.per.second"`
 
 	// Controller and failure detection.

@@ -80,7 +80,8 @@ func (b *Broker) misplaced() []Notice {
 		notice.Settings = []string{"default.replication.factor", "delete.topic.enable", "min.insync.replicas", "num.partitions"}
 	case !b.IsController:
 		notice.Message = "these settings take effect on controllers, not on this broker"
-		notice.Settings = []string{"auto.leader.rebalance.enable", "leader.imbalance.check.interval.seconds", "unclean.leader.election.enable"}
+		notice.Settings = []string{"auto.leader.rebalance.enable", "balancer.dead.broker.timeout.ms", "balancer.drained.brokers", "balancer.enable", "balancer.partitions",
+			"leader.imbalance.check.interval.seconds", "unclean.leader.election.enable"}
 	}
 	notice.Settings = slices.DeleteFunc(notice.Settings, func(name string) bool { return !b.IsSet(name) })
 	if len(notice.Settings) == 0 {

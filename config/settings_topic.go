@@ -50,6 +50,8 @@ func topicSettings() []*setting {
 			from("unclean.leader.election.enable", 1),
 		row("log.sync", boolean, "true", "Syncs each write to disk before acknowledging it. With false, acknowledged data survives a killed process but not a power cut.").
 			from("log.sync", 1).hidden(),
+		row("balancer.partitions", text, BalanceAutomatic, "Which partitions the balancer may move: automatic leaves alone those whose replicas a user chose.").
+			oneOf(BalanceAutomatic, BalanceAll, BalanceNone).from("balancer.partitions", 1).hidden(),
 		row("flush.messages", long, maxLong, "Any value but the default makes every write sync, even with log.sync=false.").
 			atLeast(1).from("log.flush.interval.messages", 1),
 		row("flush.ms", long, maxLong, "Any value but the default makes every write sync, even with log.sync=false.").

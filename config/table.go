@@ -16,7 +16,7 @@ var tables = buildTables()
 func buildTables() [3]table {
 	topic := topicSettings()
 	return [...]table{
-		ScopeBroker: newTable(nodeSettings(), webSettings(), networkSettings(), logSettings(), replicationSettings(), groupSettings(), shareSettings(),
+		ScopeBroker: newTable(nodeSettings(), webSettings(), networkSettings(), logSettings(), replicationSettings(), balancerSettings(), groupSettings(), shareSettings(),
 			transactionSettings(), accessSettings(), topicDefaults(topic), refusedSettings(), tuningSettings(), absentFeatureSettings()),
 		ScopeTopic: newTable(topic),
 		ScopeGroup: newTable(perGroupSettings()),

@@ -27,9 +27,10 @@ type Topic struct {
 	CompressionLz4Level         int     `setting:"compression.lz4.level"`
 	CompressionZstdLevel        int     `setting:"compression.zstd.level"`
 	LogAppendTime               bool
-	Sync                        bool `setting:"log.sync"`
-	UncleanLeaderElectionEnable bool `setting:"unclean.leader.election.enable"`
-	TakesDeadLetters            bool `setting:"errors.deadletterqueue.group.enable"`
+	Sync                        bool   `setting:"log.sync"`
+	UncleanLeaderElectionEnable bool   `setting:"unclean.leader.election.enable"`
+	TakesDeadLetters            bool   `setting:"errors.deadletterqueue.group.enable"`
+	BalancerPartitions          string `setting:"balancer.partitions"`
 	LeaderThrottled             ThrottledReplicas
 	FollowerThrottled           ThrottledReplicas
 }

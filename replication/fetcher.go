@@ -105,7 +105,7 @@ func (f *Fetcher) pause(follow *following, until time.Time) {
 func (f *Fetcher) resume(now time.Time) (next time.Time) {
 	f.paused = slices.DeleteFunc(f.paused, func(follow *following) bool {
 		if follow.throttled && !now.Before(follow.retryAt) {
-			follow.retryAt = f.manager.followerResumeAt(now)
+			follow.retryAt = follow.heldBy(f.manager, now)
 		}
 		if !now.Before(follow.retryAt) {
 			follow.retryAt, follow.throttled = time.Time{}, false

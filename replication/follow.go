@@ -24,11 +24,13 @@ type following struct {
 	awaited             bool  // the fetcher waits for the log's sync
 
 	// Owned by the fetcher.
-	inSession bool
-	dirty     bool // the leader must be told a new position
-	throttled bool // why it is paused
-	retryAt   time.Time
-	failures  int
+	inSession  bool
+	dirty      bool                                      // the leader must be told a new position
+	throttled  bool                                      // why it is paused
+	heldBy     func(m *Manager, now time.Time) time.Time // says when that throttle opens
+	backlogEnd int64                                     // see chargeMove
+	retryAt    time.Time
+	failures   int
 }
 
 func (m *Manager) follow(p *Partition, state *metadata.Partition) *following {
@@ -72,6 +74,7 @@ func (f *following) accept(reply *kmsg.FetchResponseTopicPartition, now time.Tim
 	case reply.DivergingEpoch.EndOffset >= 0:
 		return time.Time{}, p.truncateToShared(reply.DivergingEpoch.Epoch, reply.DivergingEpoch.EndOffset)
 	}
+	from := p.log.Offsets().End
 	if len(reply.RecordBatches) > 0 {
 		if holdsEpochAfter(reply.RecordBatches, f.epoch) {
 			return time.Time{}, kerr.FencedLeaderEpoch
@@ -93,9 +96,10 @@ func (f *following) accept(reply *kmsg.FetchResponseTopicPartition, now time.Tim
 	m := p.manager
 	if p.Config().FollowerThrottled.Contains(p.id.Index, m.self) && !slices.Contains(p.state.ISR, m.self) {
 		m.followerThrottle.charge(len(reply.RecordBatches), m.Config().FollowerReplicationThrottledRate, now)
+		f.heldBy = (*Manager).followerResumeAt
 		return m.followerResumeAt(now), nil
 	}
-	return time.Time{}, nil
+	return f.chargeMove(len(reply.RecordBatches), from, reply.HighWatermark, now), nil
 }
 
 // holdsEpochAfter catches a deposed leader whose files were cut and refilled while it was sending
@@ -110,10 +114,8 @@ func holdsEpochAfter(batches []byte, epoch int32) bool {
 	}
 }
 
-// followerResumeAt returns when a throttled follower should next look at the throttle.
 func (m *Manager) followerResumeAt(now time.Time) time.Time {
-	wait := m.followerThrottle.openAt(m.Config().FollowerReplicationThrottledRate).Sub(now)
-	return now.Add(min(max(wait, 0), throttleRecheck))
+	return m.followerThrottle.resumeAt(m.Config().FollowerReplicationThrottledRate, now)
 }
 
 // truncateToShared cuts the log to where the leader's epoch ends on both sides (KIP-279). If this

@@ -73,7 +73,7 @@ type Manager struct {
 	// unrestored says of each bad range whether the log has told of a failure to repair it.
 	unrestored map[*storage.BadRange]bool
 
-	leaderThrottle, followerThrottle throttle
+	leaderThrottle, followerThrottle, moveThrottle throttle
 	// newLeadership is when this node last began to lead a replicated partition, in Unix nanoseconds.
 	newLeadership atomic.Int64
 }

@@ -24,6 +24,7 @@ type Partition struct {
 	config   atomic.Pointer[config.Topic]
 	// truncations rises before each cut of the log, so a read made without mu can tell it raced with one.
 	truncations atomic.Uint32
+	served      atomic.Int64 // bytes, to consumers
 
 	// mu makes each check of the role atomic with the log operation that depends on it.
 	mu        sync.Mutex
@@ -31,6 +32,7 @@ type Partition struct {
 	leading   *leadership // at most one of leading and following is set
 	following *following
 	closed    error // why the replica is permanently out of service
+	written   int64 // bytes, from producers
 	waiters   []waiter
 	watchers  []*sessionPartition
 	listeners []*func()

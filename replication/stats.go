@@ -57,6 +57,9 @@ func (m *meter) replicated(bytes int) {
 
 // CountSent notes record bytes that leave for a follower or a consumer.
 func (p *Partition) CountSent(bytes int, toFollower bool) {
+	if !toFollower {
+		p.served.Add(int64(bytes))
+	}
 	switch {
 	case p.meter == nil:
 	case toFollower:

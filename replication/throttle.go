@@ -29,6 +29,11 @@ func (t *throttle) openAt(bytesPerSecond int64) time.Time {
 	return t.freeAt
 }
 
+// resumeAt returns when a throttled follower should next look at the throttle.
+func (t *throttle) resumeAt(bytesPerSecond int64, now time.Time) time.Time {
+	return now.Add(min(max(t.openAt(bytesPerSecond).Sub(now), 0), throttleRecheck))
+}
+
 func (t *throttle) charge(bytes int, bytesPerSecond int64, now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

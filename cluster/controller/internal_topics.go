@@ -55,7 +55,7 @@ func (m *machine) growInternalTopics() {
 				continue
 			}
 			if placer == nil {
-				placer = newPlacer(m.draft.Image)
+				placer = m.newPlacer(1)
 			}
 			spare := without(placer.active, p.Replicas...)
 			if len(spare) == 0 {

@@ -108,6 +108,8 @@ func (m *machine) handle(req *request) (rep reply) {
 		rep.Errs = forEach(req.Elect, func(p protocol.TopicPartition) error { return m.electLeader(p, req.Unclean, req.Retry) })
 	case req.Reassign != nil:
 		rep.Errs = forEach(req.Reassign, func(r Reassignment) error { return m.reassign(r, req.Retry) })
+	case req.Balance != nil:
+		m.balance(req.Balance)
 	case req.ChangeRecords != nil:
 		err = m.changeRecords(req.ChangeRecords, req.Retry)
 	default:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/weirmq/weir/cluster/balancer"
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/protocol"
 )
@@ -29,6 +30,8 @@ type request struct {
 	AlterConfigs        []ConfigChange            `json:",omitzero"`
 	Elect               []protocol.TopicPartition `json:",omitzero"`
 	Reassign            []Reassignment            `json:",omitzero"`
+	Load                *balancer.Report          `json:",omitzero"`
+	Balance             []balancer.Move           `json:",omitzero"`
 	ChangeRecords       []metadata.RecordChange   `json:",omitzero"`
 
 	ValidateOnly bool `json:",omitzero"`

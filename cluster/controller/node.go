@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 
+	"github.com/weirmq/weir/cluster/balancer"
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/protocol"
@@ -59,7 +60,8 @@ type Options struct {
 	Broker *BrokerOptions // nil on a node that is only a controller
 	// Features gives the highest level of each format that this binary has, beyond this package's own.
 	Features  map[string]int16
-	Scheduler Scheduler // nil in a real process
+	Load      func() *balancer.Report // nil on a node that is only a controller
+	Scheduler Scheduler               // nil in a real process
 }
 
 // BrokerOptions describes a node that hosts partitions.
@@ -88,6 +90,7 @@ type Node struct {
 	reign         atomic.Pointer[reign] // set while this node is the controller
 	retired       atomic.Bool           // set by Drain: never be the controller again
 	behind        atomic.Bool           // the image has stopped following the store
+	balancing     balancing
 	storeWarning  rate.Sometimes
 	healthReports int64 // used only by stayRegistered
 
@@ -127,7 +130,7 @@ func (n *Node) Run(ctx context.Context) error {
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	var joins []func()
-	for _, loop := range []func(context.Context) error{n.followElection, n.sendHeartbeats, n.standBy, n.stayRegistered} {
+	for _, loop := range []func(context.Context) error{n.followElection, n.sendHeartbeats, n.standBy, n.stayRegistered, n.keepBalance} {
 		joins = append(joins, n.start(func() {
 			if err := loop(running); err != nil {
 				stop(err)
@@ -177,6 +180,9 @@ func (n *Node) serve(ctx context.Context, req request) reply {
 		return reply{Err: errNotController}
 	case req.Heartbeat != nil:
 		return r.heartbeat(*req.Heartbeat)
+	case req.Load != nil:
+		n.balancing.with(r, func(b *balancer.Balancer) { b.Observe(req.Load, n.clock.Now()) })
+		return reply{}
 	default:
 		return r.submit(ctx, req)
 	}

@@ -22,10 +22,16 @@ type placer struct {
 }
 
 // newPlacer starts where the last topic left off, so that many small topics spread out too.
-func newPlacer(image *metadata.Image) *placer {
+// It leaves out drained brokers, unless the others are fewer than factor.
+func (m *machine) newPlacer(factor int) *placer {
+	image := m.draft.Image
+	ids := without(image.BrokerIDs(), m.drained()...)
+	if len(ids) < factor || len(m.available(new(metadata.Partition), ids)) == 0 {
+		ids = image.BrokerIDs()
+	}
 	p := &placer{turn: image.PartitionCount(), load: map[int32]int{}, heirs: map[[2]int32]int{}}
 	rank, perRack := map[int32]int{}, map[string]int{}
-	for _, id := range image.BrokerIDs() {
+	for _, id := range ids {
 		broker := image.Brokers[id]
 		rank[id] = perRack[broker.Rack]
 		perRack[broker.Rack]++

@@ -36,7 +36,10 @@ func (m *machine) reassign(r Reassignment, retry bool) error {
 	if len(r.Replicas) < factor {
 		m.stopGrowing(id.Topic)
 	}
-	m.update(id, func(p *metadata.Partition) { startReassignment(p, slices.Clone(r.Replicas)) })
+	m.update(id, func(p *metadata.Partition) {
+		startReassignment(p, slices.Clone(r.Replicas))
+		p.Automatic, p.Balancing = false, false
+	})
 	return nil
 }
 
@@ -69,18 +72,23 @@ func setReplicas(p *metadata.Partition, replicas []int32) {
 
 func endReassignment(p *metadata.Partition, replicas []int32) {
 	setReplicas(p, replicas)
-	p.Adding, p.Removing, p.Original = nil, nil, nil
+	p.Adding, p.Removing, p.Original, p.Balancing = nil, nil, nil, false
 }
 
 // completeReassignment drops the old replicas once every new one is in sync, and enough of those
-// that stay are in sync for writes to go on.
+// that stay are in sync for writes to go on. The balancer replaces one at a time, so it needs only
+// as many as there were.
 func (m *machine) completeReassignment(topic *metadata.Topic, p *metadata.Partition) {
 	if !p.Reassigning() {
 		return
 	}
 	target := targetReplicas(p)
 	inSync := m.available(p, within(target, p.ISR))
-	if len(without(p.Adding, inSync...)) == 0 && len(inSync) >= int(m.minISR(topic, target)) {
+	needed := int(m.minISR(topic, target))
+	if p.Balancing {
+		needed = len(without(p.ISR, p.Adding...))
+	}
+	if len(without(p.Adding, inSync...)) == 0 && len(inSync) >= needed {
 		endReassignment(p, target)
 	}
 }

@@ -131,7 +131,7 @@ func (m *machine) createTopic(spec topicSpec, validateOnly bool) (CreatedTopic, 
 		return CreatedTopic{}, err
 	}
 	topic := metadata.Topic{Name: spec.Name, ID: spec.ID, Configs: configs, GrowTo: spec.GrowTo}
-	if topic.Partitions, err = m.newPartitions(&topic, layout); err != nil {
+	if topic.Partitions, err = m.newPartitions(&topic, layout, len(spec.Assignments) == 0); err != nil {
 		return CreatedTopic{}, err
 	}
 	if !validateOnly {
@@ -191,7 +191,7 @@ func (m *machine) layOut(topic NewTopic) ([][]int32, error) {
 		if topic.Partitions <= 0 {
 			return nil, protocol.Errorf(kerr.InvalidPartitions, "Number of partitions was set to an invalid non-positive value.")
 		}
-		return newPlacer(m.draft.Image).place(int(topic.Partitions), int(topic.ReplicationFactor))
+		return m.newPlacer(int(topic.ReplicationFactor)).place(int(topic.Partitions), int(topic.ReplicationFactor))
 	}
 	if topic.Partitions != none || topic.ReplicationFactor != none {
 		return nil, protocol.Errorf(kerr.InvalidRequest, "A manual partition assignment was specified, but the partition count and replication factor were not both -1.")
@@ -209,13 +209,13 @@ func (m *machine) layOut(topic NewTopic) ([][]int32, error) {
 	return layout, nil
 }
 
-func (m *machine) newPartitions(topic *metadata.Topic, layout [][]int32) ([]*metadata.Partition, error) {
+func (m *machine) newPartitions(topic *metadata.Topic, layout [][]int32, automatic bool) ([]*metadata.Partition, error) {
 	if m.draft.PartitionCount()+len(layout) > maxPartitions {
 		return nil, protocol.Errorf(kerr.PolicyViolation, "A cluster holds at most %d partitions.", maxPartitions)
 	}
 	partitions := make([]*metadata.Partition, len(layout))
 	for i, replicas := range layout {
-		p := &metadata.Partition{Replicas: slices.Clone(replicas), MinISR: m.minISR(topic, replicas)}
+		p := &metadata.Partition{Replicas: slices.Clone(replicas), MinISR: m.minISR(topic, replicas), Automatic: automatic}
 		if p.ISR = m.available(p, p.Replicas); len(p.ISR) == 0 {
 			return nil, protocol.Errorf(kerr.InvalidReplicaAssignment, "All brokers in the manual partition assignment %v are fenced or in controlled shutdown.", replicas)
 		}
@@ -284,7 +284,7 @@ func (m *machine) morePartitions(topic *metadata.Topic, req NewPartitions) ([]*m
 		return nil, protocol.Errorf(kerr.InvalidRequest, "Adding partitions to %s would separate groups or transactions from their stored state.", topic.Name)
 	case layout == nil:
 		var err error
-		if layout, err = newPlacer(m.draft.Image).place(count, factor); err != nil {
+		if layout, err = m.newPlacer(factor).place(count, factor); err != nil {
 			return nil, err
 		}
 	case len(layout) != count:
@@ -295,5 +295,5 @@ func (m *machine) morePartitions(topic *metadata.Topic, req NewPartitions) ([]*m
 			return nil, err
 		}
 	}
-	return m.newPartitions(topic, layout)
+	return m.newPartitions(topic, layout, req.Assignments == nil)
 }

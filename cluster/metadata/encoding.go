@@ -84,21 +84,22 @@ func encodePage(partitions []*Partition) []byte {
 	return page
 }
 
-// A reader ignores the flags that it does not know.
-const (
-	flagRestored = 1 << iota
-	flagLost
-)
+// A release that does not know a flag ignores it, and clears it when it rewrites the page.
+func (p *Partition) flagFields() [4]*bool {
+	return [...]*bool{&p.Restored, &p.Lost, &p.Automatic, &p.Balancing}
+}
+
+func (p *Partition) flags() (flags int32) {
+	for bit, field := range p.flagFields() {
+		if *field {
+			flags |= 1 << bit
+		}
+	}
+	return flags
+}
 
 func appendPartition(dst []byte, p *Partition) []byte {
-	var flags int32
-	if p.Restored {
-		flags |= flagRestored
-	}
-	if p.Lost {
-		flags |= flagLost
-	}
-	for _, field := range [...]int32{flags, p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.MinISR} {
+	for _, field := range [...]int32{p.flags(), p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.MinISR} {
 		dst = binary.AppendVarint(dst, int64(field))
 	}
 	dst = binary.AppendVarint(dst, p.LeaderBrokerEpoch)
@@ -122,8 +123,10 @@ func decodePartition(record []byte) (*Partition, error) {
 		record = record[n:]
 		return value
 	}
-	flags := next()
-	p := &Partition{Restored: flags&flagRestored != 0, Lost: flags&flagLost != 0}
+	p, flags := new(Partition), next()
+	for bit, field := range p.flagFields() {
+		*field = flags&(1<<bit) != 0
+	}
 	p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.MinISR = int32(next()), int32(next()), int32(next()), int32(next())
 	p.LeaderBrokerEpoch = next()
 	for _, list := range p.lists() {

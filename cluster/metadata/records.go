@@ -100,6 +100,9 @@ type Partition struct {
 	// Restored is set from the restoring of a backup until the first election. Meanwhile Replicas
 	// may be out of date, so a broker that is not among them must keep any log it has.
 	Restored bool
+	// Automatic says that no user chose the replicas, so the balancer may change them. Balancing says
+	// that the reassignment in progress is the balancer's.
+	Automatic, Balancing bool
 	// Lost is set from the loss of the last log that was known to be complete until the next election,
 	// which must be an unclean one.
 	Lost bool
@@ -120,7 +123,7 @@ func (p *Partition) Reassigning() bool { return len(p.Adding)+len(p.Removing) > 
 // Equal reports whether every field is the same.
 func (p *Partition) Equal(q *Partition) bool {
 	if p.Leader != q.Leader || p.LeaderEpoch != q.LeaderEpoch || p.PartitionEpoch != q.PartitionEpoch ||
-		p.MinISR != q.MinISR || p.LeaderBrokerEpoch != q.LeaderBrokerEpoch || p.Restored != q.Restored || p.Lost != q.Lost {
+		p.MinISR != q.MinISR || p.LeaderBrokerEpoch != q.LeaderBrokerEpoch || p.flags() != q.flags() {
 		return false
 	}
 	theirs := q.lists()
