@@ -116,11 +116,3 @@ func (s *Store) disarm(ctx context.Context) error {
 		}
 	}
 }
-
-// Clear deletes every key under the prefix.
-func (s *Store) Clear(ctx context.Context) error {
-	return s.router.call(ctx, func(ctx context.Context, client *clientv3.Client) error {
-		_, err := client.Delete(ctx, s.prefix, clientv3.WithPrefix())
-		return err
-	})
-}

@@ -86,8 +86,12 @@ func (s *Store) Get(ctx context.Context, prefix string) ([]metadata.KeyValue, in
 	if err != nil {
 		return nil, 0, err
 	}
-	all := make([]metadata.KeyValue, 0, len(response.Kvs))
-	for _, kv := range response.Kvs {
+	own, err := s.ownKeys(response.Kvs)
+	if err != nil {
+		return nil, 0, err
+	}
+	all := make([]metadata.KeyValue, 0, len(own))
+	for _, kv := range own {
 		all = s.appendKey(all, kv, false)
 	}
 	return all, response.Header.Revision, nil

@@ -74,7 +74,7 @@ func (w *watch) through(ctx context.Context, route *route) error {
 		case response.Created:
 			w.established()
 		}
-		for _, event := range response.Events {
+		for _, event := range w.store.ownEvents(response.Events) {
 			changes = w.store.appendKey(changes, event.Kv, event.Type == clientv3.EventTypeDelete)
 			revision = event.Kv.ModRevision
 		}
