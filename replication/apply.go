@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -21,7 +22,7 @@ func (m *Manager) Apply(image *metadata.Image, brokerEpoch int64) {
 	prev := m.view.Load()
 	next := &view{image: image, brokerEpoch: brokerEpoch, config: prev.config}
 	shared, own := image.BrokerConfigs(-1), image.BrokerConfigs(m.self)
-	if prev.image == nil || !maps.Equal(shared, prev.image.BrokerConfigs(-1)) || !maps.Equal(own, prev.image.BrokerConfigs(m.self)) {
+	if old := cmp.Or(prev.image, metadata.Empty()); !maps.Equal(shared, old.BrokerConfigs(-1)) || !maps.Equal(own, old.BrokerConfigs(m.self)) {
 		next.config = m.options.Config.WithDynamic(shared, own)
 		m.options.Store.SetConfig(next.config)
 	}

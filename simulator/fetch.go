@@ -15,19 +15,26 @@ import (
 // fetched is a response whose records lie in a buffer that is to be recycled.
 type fetched struct {
 	*kmsg.FetchResponse
-	buffer []byte
+	*buffer
 }
 
-func (sim *Simulator) takeBuffer() (buffer []byte) {
-	if last := len(sim.buffers) - 1; last >= 0 {
-		buffer, sim.buffers = sim.buffers[last], sim.buffers[:last]
+// buffer comes back at the end of the run if its message is lost.
+type buffer struct{ bytes []byte }
+
+func (sim *Simulator) takeBuffer() (b *buffer) {
+	if last := len(sim.spareBuffers) - 1; last >= 0 {
+		b, sim.spareBuffers = sim.spareBuffers[last], sim.spareBuffers[:last]
+	} else {
+		b = new(buffer)
+		sim.buffers = append(sim.buffers, b)
 	}
-	return buffer
+	b.bytes = b.bytes[:0]
+	return b
 }
 
-func (sim *Simulator) recycle(buffer []byte) {
-	if cap(buffer) > 0 {
-		sim.buffers = append(sim.buffers, buffer[:0])
+func (sim *Simulator) recycle(b *buffer) {
+	if b != nil {
+		sim.spareBuffers = append(sim.spareBuffers, b)
 	}
 }
 
@@ -53,25 +60,25 @@ func fetch(t *task, node int32, req *kmsg.FetchRequest, timeout time.Duration) (
 		records := f.Records
 		for _, topic := range resp.Topics {
 			for i := range topic.Partitions {
-				start := len(resp.buffer)
+				start := len(resp.bytes)
 				err = errors.Join(err, resp.readSpans(records[0]))
-				topic.Partitions[i].RecordBatches, records = slices.Clip(resp.buffer[start:]), records[1:]
+				topic.Partitions[i].RecordBatches, records = slices.Clip(resp.bytes[start:]), records[1:]
 			}
 		}
 		return resp, err
 	})
 }
 
-func (f *fetched) readSpans(spans []protocol.Span) error {
+func (b *buffer) readSpans(spans []protocol.Span) error {
 	defer protocol.ReleaseSpans(spans)
 	for _, span := range spans {
 		if span.File == nil {
-			f.buffer = append(f.buffer, span.Bytes...)
+			b.bytes = append(b.bytes, span.Bytes...)
 			continue
 		}
-		start, length := len(f.buffer), int(span.Length)
-		f.buffer = slices.Grow(f.buffer, length)[:start+length]
-		if _, err := span.File.ReadAt(f.buffer[start:], span.Offset); err != nil {
+		start, length := len(b.bytes), int(span.Length)
+		b.bytes = slices.Grow(b.bytes, length)[:start+length]
+		if _, err := span.File.ReadAt(b.bytes[start:], span.Offset); err != nil {
 			return err
 		}
 	}

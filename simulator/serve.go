@@ -1,7 +1,6 @@
 package simulator
 
 import (
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -50,7 +49,10 @@ func (p *process) produce(t *task, b *batch, allReplicas bool) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	batch, err := protocol.ValidateProduced(slices.Clone(b.bytes), produceVersion, replica.Config(), p.clock().UnixMilli())
+	received := p.takeBuffer()
+	defer p.recycle(received)
+	received.bytes = append(received.bytes, b.bytes...)
+	batch, err := protocol.ValidateProduced(received.bytes, produceVersion, replica.Config(), p.clock().UnixMilli())
 	if err != nil {
 		return 0, err
 	}

@@ -37,12 +37,12 @@ type Result struct {
 // Simulator runs one seed after another. Nothing that it keeps between them affects a run.
 // Its zero value is ready for use.
 type Simulator struct {
-	workers, idle []*worker
-	buffers       [][]byte
-	configs       map[configChoice]*config.Broker
-	value         []byte
-	builder       protocol.BatchBuilder
-	reading       reading
+	workers, idle         []*worker
+	buffers, spareBuffers []*buffer
+	configs               map[configChoice]*config.Broker
+	value                 []byte
+	builder               protocol.BatchBuilder
+	reading               reading
 }
 
 // Close ends the simulator's goroutines.
@@ -89,6 +89,7 @@ func (sim *Simulator) Run(options Options) (Result, error) {
 	digest := s.finishTrace()
 	result, failure := Result{digest, s.counts}, cmp.Or(s.history.Err(), s.failure)
 	s.endTasks()
+	sim.spareBuffers = append(sim.spareBuffers[:0], sim.buffers...)
 	for _, n := range s.nodes {
 		n.disk.Discard()
 	}
@@ -116,6 +117,7 @@ func direct(t *task) {
 	}
 	makeFaults(t)
 	t.notef("faults stop")
+	t.every(time.Second, electWhereLost)
 	if s.clients.idle {
 		expect(t, "the idle cluster to settle", s.settled)
 	}

@@ -28,7 +28,7 @@ func optionsFor(seed uint64) Options {
 }
 
 // ballastBytes of untouched memory for each processor keep the collector from running dozens of times a seed.
-const ballastBytes = 32 << 20
+const ballastBytes = 64 << 20
 
 // eachSeed shares the seeds among all processors, and stops after a few failures.
 func eachSeed(t *testing.T, count uint64, run func(*Simulator, Options) error) {

@@ -14,8 +14,20 @@ var shardSeed = maphash.MakeSeed()
 // that it touches, so changing and comparing versions costs far less than their size.
 // Iteration order is random.
 type shardedMap[K comparable, V any] struct {
+	table *shardTable[K, V] // nil until the first write
+	size  int
+}
+
+type shardTable[K comparable, V any] struct {
+	owner  *editToken
 	shards [shardCount]*shard[K, V]
-	size   int
+}
+
+func (t *shardTable[K, V]) at(i uint64) *shard[K, V] {
+	if t == nil {
+		return nil
+	}
+	return t.shards[i]
 }
 
 type shard[K comparable, V any] struct {
@@ -36,12 +48,17 @@ func (s *shard[K, V]) all() map[K]V {
 }
 
 func (m *shardedMap[K, V]) get(key K) (V, bool) {
-	value, ok := m.shards[shardOf(key)].all()[key]
+	value, ok := m.table.at(shardOf(key)).all()[key]
 	return value, ok
 }
 
 func (m *shardedMap[K, V]) writable(owner *editToken, key K) map[K]V {
-	slot := &m.shards[shardOf(key)]
+	if old := m.table; old == nil || old.owner != owner {
+		if m.table = (&shardTable[K, V]{owner: owner}); old != nil {
+			m.table.shards = old.shards
+		}
+	}
+	slot := &m.table.shards[shardOf(key)]
 	if *slot == nil || (*slot).owner != owner {
 		entries := make(map[K]V, len((*slot).all())+1)
 		maps.Copy(entries, (*slot).all())
@@ -66,8 +83,8 @@ func (m *shardedMap[K, V]) remove(owner *editToken, key K) {
 
 func (m *shardedMap[K, V]) keys() iter.Seq[K] {
 	return func(yield func(K) bool) {
-		for _, s := range m.shards {
-			for key := range s.all() {
+		for i := range uint64(shardCount) {
+			for key := range m.table.at(i).all() {
 				if !yield(key) {
 					return
 				}
@@ -79,9 +96,9 @@ func (m *shardedMap[K, V]) keys() iter.Seq[K] {
 // changedKeys returns the keys that only one of the maps has, or whose values are not the same.
 func (m *shardedMap[K, V]) changedKeys(prev *shardedMap[K, V], same func(a, b V) bool) []K {
 	var changed []K
-	for i, s := range m.shards {
-		if s != prev.shards[i] {
-			changed = appendChangedKeys(changed, prev.shards[i].all(), s.all(), same)
+	for i := uint64(0); i < shardCount && m.table != prev.table; i++ {
+		if before, after := prev.table.at(i), m.table.at(i); before != after {
+			changed = appendChangedKeys(changed, before.all(), after.all(), same)
 		}
 	}
 	return changed

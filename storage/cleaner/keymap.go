@@ -8,7 +8,7 @@ import (
 
 const (
 	slotBytes  = 16
-	firstSlots = 1 << 12
+	firstSlots = 1 << 8
 )
 
 // keyMap gives the latest offset of each key, in bounded memory. Keys are told apart by 96 bits of

@@ -39,7 +39,7 @@ type Mem struct {
 	countdown int // changes until it stops; 0 if never
 	changes   int
 	open      int
-	fault     func(Op, string) error
+	fault     atomic.Pointer[func(Op, string) error]
 	locks     map[string]bool
 }
 
@@ -66,11 +66,7 @@ func (m *Mem) SetCapacity(bytes int64) {
 
 // SetFault installs a hook that runs before each operation, with no lock held. An error from it
 // fails the operation.
-func (m *Mem) SetFault(fault func(op Op, path string) error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.fault = fault
-}
+func (m *Mem) SetFault(fault func(op Op, path string) error) { m.fault.Store(&fault) }
 
 // StopAt makes the nth change or sync from now fail with ErrStopped, and everything after it.
 func (m *Mem) StopAt(n int) {
@@ -136,13 +132,11 @@ func (m *Mem) Discard() {
 
 // do runs one operation, unless the hook or a stop fails it.
 func (m *Mem) do(op Op, path string, run func() error) (err error) {
+	if fault := m.fault.Load(); fault != nil && *fault != nil {
+		err = (*fault)(op, path)
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if fault := m.fault; fault != nil {
-		m.mu.Unlock()
-		err = fault(op, path)
-		m.mu.Lock()
-	}
 	if op != OpRead {
 		m.changes++
 		if m.countdown == 1 {

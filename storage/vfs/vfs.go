@@ -63,6 +63,9 @@ type File interface {
 
 // Aligned returns n bytes of memory that suit a Direct file.
 func Aligned(n int) []byte {
+	if b := make([]byte, n); address(b)%BlockSize == 0 { // as the allocator does for most such sizes
+		return b
+	}
 	b := make([]byte, n+BlockSize)
 	skip := int(-address(b) % BlockSize)
 	return b[skip : skip+n : skip+n]
