@@ -144,6 +144,8 @@ func (r *reign) load(ctx context.Context) (err error) {
 	if r.image.Election != r.election {
 		return metadata.ErrConflict
 	}
+	// Any later revision is the write of another user of the store, which no image would ever reach.
+	r.image.Revision = r.election.Revision
 	now := r.node.clock.Now()
 	r.machine = newMachine(r.node.opts.Config, now)
 	r.machine.begin(r.image, now)
