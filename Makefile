@@ -9,10 +9,22 @@ SUITES ?= ./...
 RUN ?= .
 COMPAT = cd compat-tests && COMPAT_WEIR="$(CURDIR)/bin/weir" COMPAT_BROKER="$(BROKER)" COMPAT_BOOTSTRAP="$(BOOTSTRAP)"
 
-.PHONY: build test simulate fuzz lint compat compat-full compose-test bench
+.PHONY: build install dist install-test test simulate fuzz lint compat compat-full compose-test bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/weir ./cmd/weir
+
+install:
+	CGO_ENABLED=0 go install ./cmd/weir
+
+# VERSION=v1.2.3 names the release; otherwise git does.
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+dist:
+	rm -rf dist
+	packaging/dist dist $(PLATFORMS)
+
+install-test:
+	packaging/test-install
 
 test:
 	CGO_ENABLED=0 go test ./...

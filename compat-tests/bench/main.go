@@ -45,6 +45,7 @@ var scenarios = []scenario{
 	{name: "partitions", title: "Many partitions", run: (*bench).partitions},
 	{name: "coordinator-load", title: "Coordinator load", run: (*bench).coordinatorLoad},
 	{name: "inventory", title: "Idle partitions", run: (*bench).inventory, onRequest: true},
+	{name: "commands", title: "Command line and weirtest", run: (*bench).commands},
 	{name: "throughput3", title: "Throughput, 3 nodes", run: func(b *bench) error { return b.throughput(3, b.modes3) }},
 	{name: "latency3", title: "Latency, 3 nodes", run: func(b *bench) error { return b.latency(3, 1000, b.modes3, asShipped) }},
 	{name: "soak", title: "Soak, 3 nodes", run: (*bench).soak, onRequest: true},
