@@ -20,6 +20,7 @@ func (n *Node) shareFetch(c *conn, body []byte) error {
 	if idle := n.static.ConnectionsMaxIdle; idle > 0 {
 		req.MaxWaitMillis = int32(min(int64(req.MaxWaitMillis), idle.Milliseconds()))
 	}
+	req.MaxBytes = int32(min(int64(req.MaxBytes), n.budget.maxFetchBytes()))
 	c.usage.capFetch(&req.MaxBytes)
 	finder := n.findTopics(c.ctx)
 	for i := range req.Topics {
@@ -87,7 +88,7 @@ func (c *conn) completeShare(r *share.Request) error {
 // closeShares releases what the connection's members hold. A node that stops leaves that to the next leader, for
 // whom it is not a failed delivery.
 func (c *conn) closeShares() {
-	if c.ctx.Err() == nil {
+	if c.node.serving.ctx.Err() == nil {
 		c.shares.Close(time.Now())
 	}
 }

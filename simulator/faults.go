@@ -47,6 +47,9 @@ func makeFaults(t *task) {
 	if t.shape.rot {
 		chosen = append(chosen, flipBit, flipBit, flipBit, flipBit)
 	}
+	if t.shape.shareGroup && t.shape.nodes > 1 {
+		chosen = append(chosen, deposeUnawares, deposeUnawares)
+	}
 	t.faulty = true
 	active := 0
 	for end := t.now + faultyPeriod; t.now < end; t.sleep(t.between(0, t.shape.faultGap)) {

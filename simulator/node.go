@@ -8,6 +8,7 @@ import (
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/coordinator/group"
+	"github.com/weirmq/weir/coordinator/share"
 	"github.com/weirmq/weir/coordinator/txn"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/replication"
@@ -50,6 +51,7 @@ type process struct {
 	replicas *replication.Manager
 	cleaner  *cleaner.Cleaner
 	groups   *group.Coordinator
+	shares   *share.Manager
 	txns     *txn.Stepper
 	// The producer IDs that it may give out.
 	nextID, endID int64
@@ -149,6 +151,9 @@ func (p *process) boot(t *task) {
 	p.committer = p.spawn(p.commit)
 	p.every(300*time.Millisecond, p.maintain)
 	p.join(t)
+	if p.shape.shareGroup {
+		p.startShares()
+	}
 	p.serving = true
 	p.spawn(p.startFetchers)
 	p.every(30*time.Millisecond, p.proposeISRChanges)

@@ -22,6 +22,7 @@ type shape struct {
 	thinkTime, faultGap             time.Duration
 	transientTopic, rebalances, rot bool
 	group                           groupProtocol
+	shareGroup                      bool
 	olderTransactions               float64 // the share of transactional clients that speak the older protocol
 }
 
@@ -40,6 +41,7 @@ func (s *simulation) chooseShape(nodes int) shape {
 	}
 	h.slowCheckpoints = h.largestValue < 1000 && s.chance(0.4)
 	h.rot = h.minISR > 1 && h.sync && s.chance(0.25)
+	h.shareGroup = s.chance(0.2)
 	return h
 }
 
@@ -89,6 +91,8 @@ func (c configChoice) config() *config.Broker {
 		"offsets.commit.timeout.ms": "1000", "group.initial.rebalance.delay.ms": "100", "group.min.session.timeout.ms": "1",
 		"group.consumer.min.session.timeout.ms": "1", "group.consumer.session.timeout.ms": strconv.Itoa(memberSessionMs),
 		"group.consumer.min.heartbeat.interval.ms": "1", "group.consumer.heartbeat.interval.ms": "300",
+		"group.share.min.record.lock.duration.ms": "1000", "group.share.record.lock.duration.ms": strconv.Itoa(int(lockDuration.Milliseconds())),
+		"group.share.max.delivery.count.limit": strconv.Itoa(deliveryLimit),
 	}
 	if c.followerReads {
 		settings["replica.selector.class"] = "org.apache.kafka.common.replica.RackAwareReplicaSelector"

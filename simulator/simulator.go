@@ -71,6 +71,7 @@ type simulation struct {
 
 	faulty  bool // faults are still being made
 	clients clients
+	queue   *queueLoad // nil unless the shape has a share group
 }
 
 // Run simulates one seed, and returns the first broken promise as an error.
@@ -110,6 +111,9 @@ func direct(t *task) {
 	expect(t, "the brokers to register", s.allServing)
 	createTopics(t)
 	s.startClients()
+	if s.shape.shareGroup {
+		s.startQueue(t)
+	}
 	t.every(50*time.Millisecond, func(*task) { s.fail(cmp.Or(s.history.Err(), s.checkEligibleReplicas())) })
 
 	if t.chance(0.5) { // New writes would hide a replica that recovers only when there are some.
@@ -124,6 +128,7 @@ func direct(t *task) {
 	s.clients.idle, s.clients.finishing = false, true
 	expect(t, "the writers to finish", s.writersFinished)
 	expect(t, "the cluster to settle", s.settled)
+	s.auditQueue(t)
 	expect(t, "the consumers to catch up", s.consumersCaughtUp)
 	s.auditReplicas()
 
@@ -134,6 +139,7 @@ func direct(t *task) {
 	expect(t, "the cluster to settle again", s.mended)
 	s.auditReplicas()
 	s.auditOffsets()
+	s.auditQueue(t)
 	expect(t, "the offsets to be read", s.writersFinished)
 	s.fail(s.history.Check())
 	s.over = true

@@ -80,6 +80,7 @@ func TestNothingAcknowledgedIsLost(t *testing.T) {
 		"pause", "network partition", "metadata write timed out and committed", "controller replaced", "frozen metadata store",
 		"bit flipped", "damage repaired", "topic deleted", "topic created again", "transaction committed by the older protocol", "commit of a former owner refused",
 		"member given a generation of a classic group", "member given a generation of a consumer group",
+		"verdict confirmed", "verdict of a former holder refused", "dead letter",
 		"stopped inside a commit", "stopped inside a checkpoint, flush or retention", "stopped inside a compaction",
 		"stopped inside a truncation", "stopped inside a move", "stopped inside recovery",
 	} {

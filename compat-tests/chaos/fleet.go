@@ -40,6 +40,12 @@ var commonSettings = h.Props{
 	"group.consumer.heartbeat.interval.ms":     "1000",
 	"group.consumer.min.session.timeout.ms":    "6000",
 	"group.consumer.session.timeout.ms":        "6000",
+	"group.share.min.heartbeat.interval.ms":    "1000",
+	"group.share.heartbeat.interval.ms":        "1000",
+	"group.share.min.session.timeout.ms":       "6000",
+	"group.share.session.timeout.ms":           "6000",
+	"group.share.min.record.lock.duration.ms":  "1000",
+	"group.share.max.delivery.count.limit":     fmt.Sprint(deliveryLimit),
 	// Followers then serve fetches, which is how the audit reads each replica.
 	"replica.selector.class": "org.apache.kafka.common.replica.RackAwareReplicaSelector",
 }

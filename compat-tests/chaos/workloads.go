@@ -52,6 +52,8 @@ var workloads = []workload{
 	{name: "librdkafka-reader", read: followWithLibrdkafka},
 	{name: "classic-group", read: consumeInGroup()},
 	{name: "consumer-group", read: consumeInGroup(kgo.ServerSideBalancer())},
+	{name: "share-workers", read: consumeQueue(6, (*shareGroup).liveAsWorker)},
+	{name: "share-group", read: consumeQueue(2, (*shareGroup).liveAsFranzGo)},
 }
 
 // client is a workload's place in one round.

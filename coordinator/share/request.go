@@ -166,7 +166,7 @@ func (g *group) sessionFor(req *kmsg.ShareFetchRequest, fetching bool, connectio
 		}
 	}
 	if fetching && req.ShareSessionEpoch != CloseEpoch && !g.manager.fits(s, req) {
-		return nil, protocol.Errorf(kerr.ShareSessionLimitReached, "the share sessions of this broker hold %d partitions", maxEntries)
+		return nil, protocol.Errorf(kerr.ShareSessionLimitReached, "the share sessions of this broker hold %d partitions", g.manager.maxEntries())
 	}
 	if s == nil {
 		return g.open(*req.MemberID, connection)

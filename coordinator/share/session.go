@@ -19,8 +19,13 @@ const (
 	CloseEpoch = -1
 )
 
+// entryBytes is the memory of a session's partition, with its share of a queue and of a request.
+const entryBytes = 1024
+
 // maxEntries bounds the partitions in all of a node's sessions.
-const maxEntries = 1_000_000
+func (m *Manager) maxEntries() int64 {
+	return min(m.options.Replicas.Config().MemoryShares().FetchSessions/entryBytes, 1_000_000)
+}
 
 // Connection is the sessions that were opened on one connection, and end with it. The zero value is ready.
 type Connection struct{ sessions []*session }
@@ -114,7 +119,7 @@ func (m *Manager) fits(s *session, req *kmsg.ShareFetchRequest) bool {
 			}
 		}
 	}
-	return added == 0 || m.entries.Load()+int64(added) <= maxEntries
+	return added == 0 || m.entries.Load()+int64(added) <= m.maxEntries()
 }
 
 // attach gives the entry its partition's queue, which it starts if need be.
