@@ -10,6 +10,8 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/weirmq/weir/memory"
 )
 
 // Codec is the compression of a batch's records.
@@ -151,6 +153,7 @@ func (l *codecLimits) decompressZstd(dst, src []byte, limit int) ([]byte, error)
 	}
 	dst, err = decoder.DecodeAll(src, dst)
 	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, zstd.ErrWindowSizeExceeded) && limit < MaxDecompressedSize || len(dst) > limit {
+		memory.Discard(dst) // The decoder may have moved it all to a larger slice.
 		return nil, errDecompressedTooLarge
 	}
 	return dst, err

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/weirmq/weir/memory"
 )
 
 // minUsualBytes covers the window of every zstd level up to 19.
@@ -19,6 +21,7 @@ const minUsualBytes = 8 << 20
 type codecLimits struct {
 	usualBytes, producedBytes int
 	usualTurns, largeTurn     chan struct{}
+	large                     []byte
 	usualZstd                 func() (*zstd.Decoder, error)
 }
 
@@ -43,7 +46,8 @@ func LimitCodecs(bytes int64) {
 // expansion is decompressed records, and the turn under which they are held.
 type expansion struct {
 	records []byte
-	scratch *scratch // nil for a large one
+	scratch *scratch // holds usual records
+	large   []byte   // holds others
 	turn    chan struct{}
 }
 
@@ -74,7 +78,8 @@ func (l *codecLimits) expandUpTo(codec Codec, src []byte, size int) (expansion, 
 	}()
 	var err error
 	if size > l.usualBytes {
-		e.records, err = l.decompress(codec, make([]byte, 0, size+1), src, size)
+		e.large = l.largeBuffer(size + 1)
+		e.records, err = l.decompress(codec, e.large, src, size)
 	} else {
 		e.scratch = getScratch()
 		if e.records, err = l.decompress(codec, e.scratch.bytes, src, size); err == nil {
@@ -87,7 +92,19 @@ func (l *codecLimits) expandUpTo(codec Codec, src []byte, size int) (expansion, 
 	return e, nil
 }
 
+// largeBuffer reuses one buffer, because garbage of this size could outrun the collector. The caller has the large turn.
+func (l *codecLimits) largeBuffer(size int) []byte {
+	if size > l.producedBytes+1 {
+		return make([]byte, size)
+	}
+	if l.large == nil {
+		l.large = make([]byte, size)
+	}
+	return l.large
+}
+
 func (e *expansion) release() {
+	memory.Discard(e.large)
 	if e.scratch != nil {
 		e.scratch.release()
 	}
