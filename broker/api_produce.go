@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -42,6 +43,8 @@ type produceReply struct {
 type partitionWrite struct {
 	reply     *produceReply
 	partition *replication.Partition
+	topic     replication.TopicRef
+	records   []byte // as sent
 	batch     protocol.Batch
 	guard     producers.Guard
 	err       error
@@ -67,7 +70,7 @@ func (n *Node) produce(c *conn, body []byte) error {
 	}
 	reply := produceReplies.Get().(*produceReply)
 	reply.begin(c, req)
-	c.producers.beginRequest()
+	c.producers.order.beginRequest()
 	if c.usage != nil {
 		c.usage.charge(quota.Produce, float64(c.usage.bytes))
 		reply.response.ThrottleMillis = c.usage.throttleMillis()
@@ -114,7 +117,7 @@ func (n *Node) validateWrites(c *conn, req *kmsg.ProduceRequest, reply *produceR
 			if denied == nil && !topic.Has(index) {
 				topic, denied = finder.permitted(&c.call, acl.Write, ref, index)
 			}
-			w := partitionWrite{reply: reply}
+			w := partitionWrite{reply: reply, topic: ref, records: asked.Partitions[j].Records}
 			w.partition, w.err = topic.Locate(ref, index, finder.unsure)
 			result := failedWrite
 			result.Partition = index
@@ -182,17 +185,20 @@ func (r *produceReply) append(req *kmsg.ProduceRequest, now time.Time) {
 	r.unfinished.Add(notWaiting)
 	for i := range r.writes {
 		w, result := &r.writes[i], &r.results[i]
-		batch := w.batch
-		if w.batch = nil; w.err != nil { // The reply outlives the batch's memory.
-			c.producers.noteRefusal(w.partition, w.err)
+		records, batch := w.records, w.batch
+		w.records, w.batch = nil, nil // The reply outlives their memory.
+		err := w.err
+		if err == nil {
+			err = cmp.Or(c.producers.order.admit(w.topic, result.Partition, batch), c.producers.admit(w.partition, batch, now))
+		}
+		if err != nil {
+			w.err = err
+			c.producers.order.noteRefusal(w.topic, result.Partition, records, err)
 			continue
 		}
 		if unthrottled += len(batch); unthrottled > maxUnthrottledBytes {
 			unthrottled = 0
 			_ = c.node.store.Throttle(c.ctx) // It fails only when the connection is ending, and the request is bounded.
-		}
-		if w.err = c.producers.admit(w.partition, batch, now); w.err != nil {
-			continue
 		}
 		if options.Guard = w.guard; req.Acks != 0 {
 			options.Waiter = w
@@ -201,7 +207,7 @@ func (r *produceReply) append(req *kmsg.ProduceRequest, now time.Time) {
 		result.LogStartOffset = w.partition.Log().Offsets().Start
 		if err != nil {
 			w.err = err
-			c.producers.noteRefusal(w.partition, err)
+			c.producers.order.noteRefusal(w.topic, result.Partition, records, err)
 			continue
 		}
 		notWaiting--

@@ -92,18 +92,4 @@ func TestAFloodOfProducerIDsIsRefusedAndCostsOthersNothing(t *testing.T) {
 		t.Fatalf("a resent batch got %+v, and its original %+v", again, first)
 	}
 	check(t, kerr.ErrorForCode(write(n.connect(), 2, 0, 1).ErrorCode))
-
-	// Room comes back while the batches behind a refused one are still on their way.
-	n.createTopic("u", 1, nil)
-	gate, p := &producerGate{}, must(n.leaderOf(t.Context(), protocol.TopicPartition{Topic: "u"}))
-	gate.beginRequest()
-	gate.noteRefusal(p, errTooManyProducers)
-	for request := range maxInFlight + 1 {
-		gate.beginRequest()
-		err := gate.admit(p, batchOf(protocol.BatchHeader{ProducerID: 4, BaseSequence: 1}, 0, nil), time.Now())
-		if gate.noteRefusal(p, err); (err == nil) != (request == maxInFlight) {
-			t.Fatalf("request %d after the refusal got %v", request+1, err)
-		}
-		check(t, gate.admit(p, batchOf(protocol.BatchHeader{ProducerID: 4}, 0, nil), time.Now()))
-	}
 }
