@@ -49,6 +49,7 @@ func (n *Node) newAPITable() apiTable {
 		n.topicAPIs(),
 		n.configAPIs(),
 		n.aclAPIs(),
+		n.authenticationAPIs(),
 		n.quotaAPIs(),
 	)
 	table := make(apiTable, kmsg.MaxKey+1)

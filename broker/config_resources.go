@@ -99,7 +99,10 @@ func (n *Node) checkEdit(e *edit, repeated, replace bool) error {
 	case replace && e.kind == kmsg.ConfigResourceTypeBrokerLogger:
 		return protocol.Errorf(kerr.InvalidRequest, "only IncrementalAlterConfigs changes log levels")
 	}
-	if err := n.checkResource(e.resource); err != nil || e.kind != kmsg.ConfigResourceTypeBroker || e.name == "" {
+	if err := n.checkResource(e.resource); err != nil || e.kind != kmsg.ConfigResourceTypeBroker {
+		return err
+	}
+	if err := n.checkStoreEdit(e, replace); err != nil || e.name == "" {
 		return err
 	}
 	for _, change := range e.changes {

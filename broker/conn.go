@@ -26,6 +26,8 @@ type conn struct {
 	socket  *net.TCPConn
 	frames  frameReader
 	replies replyQueue
+	gate    *gate
+	session saslSession
 	holdings
 	producers producerGate
 	shares    share.Connection
@@ -34,6 +36,7 @@ type conn struct {
 	now          time.Time
 	idleDeadline time.Time
 	arrived      time.Time // now, before the request began to wait
+	requestSize  int
 
 	// Reused from one request to the next.
 	produceRequest kmsg.ProduceRequest
@@ -72,7 +75,7 @@ func (n *Node) serveConn(ctx context.Context, l *listener, socket *net.TCPConn, 
 	if err != nil {
 		return hangUp{err}
 	}
-	c := &conn{node: n, socket: socket, call: call{identity: l.stranger, ctx: ctx, listenerName: l.name, host: host}}
+	c := &conn{node: n, socket: socket, call: call{ctx: ctx, listenerName: l.name, host: host}}
 	c.frames.init(raw, n.static.SocketRequestMaxBytes, n.budget)
 	c.replies.init(socket, raw, &n.ready, n.budget)
 	defer c.enterBudget()(&err)
@@ -83,6 +86,7 @@ func (n *Node) serveConn(ctx context.Context, l *listener, socket *net.TCPConn, 
 		_ = socket.CloseRead() // It fails only if the socket has closed already.
 		time.AfterFunc(lingerOnStop, c.replies.abort)
 	})()
+	err = c.authenticate(l.gate)
 	for err == nil {
 		err = c.serveNext()
 		if c.decoded.Release(); err == nil {
@@ -97,23 +101,43 @@ func (n *Node) serveConn(ctx context.Context, l *listener, socket *net.TCPConn, 
 }
 
 func (c *conn) serveNext() error {
-	frame, ok := c.frames.buffered()
-	if !ok {
-		var err error
-		if err = c.extendDeadline(); err != nil {
-			return hangUp{err}
-		}
-		if frame, err = c.frames.next(c.ctx); err != nil {
-			return err
-		}
-		c.now = time.Now()
-	}
-	header, body, err := protocol.ParseRequestHeader(frame)
+	body, err := c.nextRequest()
 	if err != nil {
 		return err
 	}
-	c.header, c.arrived = header, c.now
-	c.beginUsage(len(frame))
+	if c.session.lapsed(c.header.Key, c.now) {
+		return errSessionExpired
+	}
+	c.beginUsage(c.requestSize)
+	return c.dispatch(body)
+}
+
+func (c *conn) nextFrame() (frame []byte, err error) {
+	frame, ok := c.frames.buffered()
+	if ok {
+		return frame, nil
+	}
+	if err = c.extendDeadline(); err != nil {
+		return nil, hangUp{err}
+	}
+	frame, err = c.frames.next(c.ctx)
+	c.now = time.Now()
+	return frame, err
+}
+
+// nextRequest sets the header of the next request, and returns its body.
+func (c *conn) nextRequest() (body []byte, err error) {
+	frame, err := c.nextFrame()
+	if err != nil {
+		return nil, err
+	}
+	c.header, body, err = protocol.ParseRequestHeader(frame)
+	c.arrived, c.requestSize = c.now, len(frame)
+	return body, err
+}
+
+func (c *conn) dispatch(body []byte) error {
+	header := &c.header
 	api := c.node.apis.find(header.Key)
 	switch {
 	case api == nil:

@@ -23,8 +23,7 @@ type listener struct {
 	name string
 	// spared exempts a listener that only brokers use from the limits that clients could use up.
 	spared bool
-	// stranger is what a connection is until it proves more.
-	stranger identity
+	gate   *gate
 }
 
 // listen binds every client listener and returns the addresses to advertise.
@@ -32,8 +31,13 @@ func (n *Node) listen(ctx context.Context) ([]metadata.Endpoint, error) {
 	if err := n.conns.overrides.update(ctx, n.static); err != nil {
 		return nil, err
 	}
+	n.secret = security.NewSecret(n.static.Authentication().ClusterSecret)
 	var endpoints []metadata.Endpoint
 	for i, wanted := range n.static.Listeners {
+		gate, err := n.newGate(ctx, wanted.Name)
+		if err != nil {
+			return nil, err
+		}
 		socket, err := new(net.ListenConfig).Listen(ctx, "tcp", wanted.Address())
 		if errors.Is(err, syscall.EADDRINUSE) {
 			return nil, fmt.Errorf("%s is already in use: stop the program that holds it, or give listener %s another port in listeners",
@@ -42,8 +46,7 @@ func (n *Node) listen(ctx context.Context) ([]metadata.Endpoint, error) {
 			return nil, fmt.Errorf("cannot listen on %s: %w; check listener %s in listeners", wanted.Address(), err, wanted.Name)
 		}
 		spared := wanted.Name == n.static.InterBrokerListenerName && len(n.static.Listeners) > 1
-		stranger := identity{user: security.Anonymous, openToNodes: !n.static.HasAuthorizer()}
-		n.listeners = append(n.listeners, &listener{TCPListener: socket.(*net.TCPListener), name: wanted.Name, spared: spared, stranger: stranger})
+		n.listeners = append(n.listeners, &listener{TCPListener: socket.(*net.TCPListener), name: wanted.Name, spared: spared, gate: gate})
 		advertised := n.static.AdvertisedListeners[i]
 		if advertised.Port == 0 {
 			advertised.Port = socket.Addr().(*net.TCPAddr).Port

@@ -38,6 +38,7 @@ type Node struct {
 	shares   *share.Manager
 
 	access
+	authentication
 	apis      apiTable
 	listeners []*listener
 	conns     connSet
@@ -114,6 +115,9 @@ func (n *Node) start(ctx context.Context) (err error) {
 	})
 	if !n.static.IsBroker {
 		return nil
+	}
+	if err := n.createInitialUser(ctx); err != nil {
+		return err
 	}
 	n.apis = n.newAPITable()
 	n.replicating.start(func(ctx context.Context) {

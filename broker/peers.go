@@ -26,8 +26,9 @@ func (n *Node) dial(ctx context.Context, node int32) (*protocol.Conn, error) {
 	if !ok {
 		return nil, protocol.Errorf(kerr.BrokerNotAvailable, "broker %d is down or has no listener %s", node, n.static.InterBrokerListenerName)
 	}
-	dialer := net.Dialer{Timeout: dialTimeout}
-	socket, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(peer.host, strconv.Itoa(int(peer.port))))
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	socket, err := n.secret.Dial(ctx, net.JoinHostPort(peer.host, strconv.Itoa(int(peer.port))))
 	if err != nil {
 		return nil, err
 	}

@@ -26,6 +26,8 @@ func refuseItems(request kmsg.Request, response kmsg.Response, code int16, messa
 		response.(*kmsg.AlterClientQuotasResponse).Entries = mapped(req.Entries, func(e kmsg.AlterClientQuotasRequestEntry) kmsg.AlterClientQuotasResponseEntry {
 			return alteredQuota(e.Entity, code, message)
 		})
+	case *kmsg.AlterUserSCRAMCredentialsRequest:
+		response.(*kmsg.AlterUserSCRAMCredentialsResponse).Results = refuseCredentials(req, code, message)
 	case *kmsg.WriteTxnMarkersRequest:
 		response.(*kmsg.WriteTxnMarkersResponse).Markers = mapped(req.Markers, func(m kmsg.WriteTxnMarkersRequestMarker) kmsg.WriteTxnMarkersResponseMarker {
 			return refusedMarker(m, code)

@@ -21,7 +21,7 @@ func Connect(cfg *config.Broker, log *zap.Logger) (*Admin, error) {
 	if Alone(cfg) {
 		return nil, errors.New("no cluster is named: give a node's properties file, or --bootstrap-controller")
 	}
-	quorum, err := dialQuorum(cfg, peer.NewClient(dialController), log)
+	quorum, err := dialQuorum(cfg, peer.NewClient(controllerDialer(cfg)), log)
 	return &Admin{quorum}, err
 }
 
@@ -33,7 +33,7 @@ func dialQuorum(cfg *config.Broker, peers *peer.Client, log *zap.Logger) (_ *Quo
 	if q.external {
 		q.store, err = etcd.DialExternal(cfg.Etcd, log)
 	} else {
-		q.store = etcd.DialVoters(q.addresses, dialController, log)
+		q.store = etcd.DialVoters(q.addresses, controllerDialer(cfg), log)
 	}
 	return q, err
 }

@@ -115,7 +115,7 @@ func (t *tally) appendTo(lines []string, condition string) []string {
 // For a lone node it also reports the partitions, which nothing else can see.
 func ProbeNode(ctx context.Context, cfg *config.Broker) (Health, error) {
 	if !cfg.IsBroker {
-		peers := peer.NewClient(dialController)
+		peers := peer.NewClient(controllerDialer(cfg))
 		defer peers.Close()
 		s, err := askAt(ctx, peers, localAddress(*cfg.ControllerListener))
 		if err == nil && !s.Joined {
@@ -123,7 +123,10 @@ func ProbeNode(ctx context.Context, cfg *config.Broker) (Health, error) {
 		}
 		return Health{}, err
 	}
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", localAddress(cfg.Listeners[0]))
+	socket, err := probeConn(ctx, cfg)
+	if errors.Is(err, errUnchecked) {
+		return Health{}, nil
+	}
 	if err != nil {
 		return Health{}, err
 	}

@@ -11,10 +11,12 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/cluster/etcd"
 	"github.com/weirmq/weir/cluster/peer"
+	"github.com/weirmq/weir/security"
 )
 
 const (
@@ -26,29 +28,26 @@ const (
 // controllerListener carries etcd's raft, etcd's client API and peer messages on one port.
 type controllerListener struct {
 	socket net.Listener
+	secret *security.Secret
 	log    *zap.Logger
 	peers  *peer.Server
 	etcd   *atomic.Pointer[etcd.Server] // holds nil while no member runs here
 
-	stop    context.CancelFunc
-	workers sync.WaitGroup
+	warnings rate.Sometimes
+	stop     context.CancelFunc
+	workers  sync.WaitGroup
 }
 
-func listen(address string, peers *peer.Server, member *atomic.Pointer[etcd.Server], log *zap.Logger) (*controllerListener, error) {
+func listen(address string, secret *security.Secret, peers *peer.Server, member *atomic.Pointer[etcd.Server], log *zap.Logger) (*controllerListener, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	socket, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		stop()
 		return nil, fmt.Errorf("opening the controller listener: %w; stop what uses the port, or change listeners", err)
 	}
-	l := &controllerListener{socket: socket, log: log, peers: peers, etcd: member, stop: stop}
+	l := &controllerListener{socket: socket, secret: secret, log: log, peers: peers, etcd: member, stop: stop, warnings: rate.Sometimes{Interval: 10 * time.Second}}
 	l.workers.Go(func() { l.accept(ctx) })
 	return l, nil
-}
-
-// dialController opens a connection to another node's controller listener.
-func dialController(ctx context.Context, address string) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "tcp", address)
 }
 
 func (l *controllerListener) accept(ctx context.Context) {
@@ -80,7 +79,12 @@ func (l *controllerListener) accept(ctx context.Context) {
 // serve is the only way in: every connection passes here before any protocol sees a byte of it.
 // A nil result means that etcd has taken the connection over.
 func (l *controllerListener) serve(ctx context.Context, conn *greetedConn) error {
-	greeting, err := conn.greet(ctx)
+	greeting, err := conn.authenticate(ctx, l.secret)
+	if _, stranger := errors.AsType[strangerError](err); stranger && ctx.Err() == nil {
+		l.warnings.Do(func() {
+			l.log.Warn("refusing a controller connection", zap.Stringer("from", conn.RemoteAddr()), zap.Error(err))
+		})
+	}
 	if err != nil {
 		return err
 	}
@@ -111,12 +115,14 @@ type greetedConn struct {
 	net.Conn
 	unread  []byte
 	release func()
+	proved  bool
 }
 
 func (c *greetedConn) greet(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { _ = c.Close() })() // the read reports it
+	socket := c.Conn                                              // authenticate may replace it
+	defer context.AfterFunc(ctx, func() { _ = socket.Close() })() // the read reports it
 	c.unread = make([]byte, len(peer.Magic))
 	_, err := io.ReadFull(c.Conn, c.unread)
 	return string(c.unread), err

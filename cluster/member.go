@@ -83,7 +83,7 @@ func Join(ctx context.Context, o Options) (*Member, error) {
 	}
 	m := &Member{
 		cfg: o.Config, log: o.Logger, process: rand.Uint64(), home: home, fatal: make(chan error, 1),
-		peers: peer.NewClient(dialController), bulk: peer.NewClient(dialController),
+		peers: peer.NewClient(controllerDialer(o.Config)), bulk: peer.NewClient(controllerDialer(o.Config)),
 	}
 	m.ctx, m.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	m.closed = sync.OnceValue(m.close)
@@ -135,7 +135,7 @@ func (m *Member) listen() (err error) {
 		return nil
 	}
 	m.served.Handle(kindStanding, "", handleJSON(func(context.Context, struct{}) (standing, error) { return m.standing(), nil }))
-	if m.listener, err = listen(m.cfg.ControllerListener.Address(), &m.served, &m.server, m.log); err != nil {
+	if m.listener, err = listen(m.cfg.ControllerListener.Address(), secretOf(m.cfg), &m.served, &m.server, m.log); err != nil {
 		return err
 	}
 	advertised := *m.cfg.AdvertisedControllerListener

@@ -49,7 +49,7 @@ func checkStopped(ctx context.Context, cfg *config.Broker, image *metadata.Image
 	for _, v := range cfg.Voters {
 		addresses = append(addresses, v.Address())
 	}
-	peers := peer.NewClient(dialController)
+	peers := peer.NewClient(controllerDialer(cfg))
 	defer peers.Close()
 	return errors.Join(inParallel(addresses, func(address string) error {
 		if s, err := askAt(ctx, peers, address); err == nil && s.HasEtcd && s.ClusterID == image.ClusterID {

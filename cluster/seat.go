@@ -94,7 +94,7 @@ func (s *seating) dropStaleMember(heard survey) error {
 
 func (s *seating) start(ctx context.Context, heard survey) error {
 	options := serverOptions(s.cfg, s.home.etcdDir(), s.log)
-	options.Address = s.findAddress(heard)
+	options.Address, options.Secret = s.findAddress(heard), secretOf(s.cfg)
 	if !etcd.HasData(options.Dir) {
 		entry := heard.entry()
 		if entry.refuse != nil {

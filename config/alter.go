@@ -69,7 +69,7 @@ func badValueCode(scope Scope) *kerr.Error {
 }
 
 func (b *Broker) apply(scope Scope, settings map[string]string, change Change) error {
-	s := tables[scope].byName[change.Name]
+	s := tables[scope].find(change.Name)
 	switch {
 	case change.Op < OpSet || change.Op > OpSubtract:
 		return reject(kerr.InvalidRequest, "unknown operation %d on %.200q", change.Op, change.Name)

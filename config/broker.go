@@ -118,8 +118,9 @@ type Broker struct {
 	ProducerIDExpirationCheckInterval                  time.Duration `setting:"producer.id.expiration.check.interval.ms"`
 
 	values                      values
-	smallTopic, replicatedTopic *Topic // without overrides
-	group                       *Group // without overrides
+	protocols                   map[string]string // of the listeners in use, by name
+	smallTopic, replicatedTopic *Topic            // without overrides
+	group                       *Group            // without overrides
 }
 
 // Listener is a named address.

@@ -23,6 +23,9 @@ func build(static map[string]string, host machine) (*Broker, error) {
 	if err := b.checkRelations(); err != nil {
 		return nil, err
 	}
+	if err := b.checkSecurity(); err != nil {
+		return nil, err
+	}
 	return b, nil
 }
 
@@ -42,7 +45,7 @@ func (b *Broker) WithDynamic(clusterWide, own map[string]string) *Broker {
 func usableDynamic(stored map[string]string) map[string]string {
 	usable := map[string]string{}
 	for name, value := range stored {
-		if s := tables[ScopeBroker].byName[name]; s != nil && s.dynamic {
+		if s := tables[ScopeBroker].find(name); s != nil && s.dynamic {
 			if clean, err := s.validate(value); err == nil {
 				usable[name] = clean
 			}

@@ -39,7 +39,7 @@ func (b *Broker) DescribeClusterWide(names []string) []Entry {
 
 func (v view) describe(names []string) []Entry {
 	var entries []Entry
-	for _, s := range tables[v.scope].sorted {
+	for _, s := range v.rows() {
 		if len(names) > 0 && !slices.Contains(names, s.name) {
 			continue
 		}

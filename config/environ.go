@@ -28,6 +28,8 @@ func readEnviron(environ []string) (map[string]string, []Notice, error) {
 		case !isKafka:
 		case variable == "KAFKA_LOG4J_ROOT_LOGLEVEL":
 			given["logger.level"] = strings.NewReplacer("trace", "debug", "all", "debug", "fatal", "error", "off", "error").Replace(strings.ToLower(value))
+		case variable == "KAFKA_OPTS" && jaasFileOption.MatchString(value):
+			given["java.security.auth.login.config"] = jaasFileOption.FindStringSubmatch(value)[1]
 		case slices.Contains(jvmVariables, variable):
 			ignored = append(ignored, variable)
 		case strings.HasPrefix(rest, "CFG_"):
@@ -35,6 +37,9 @@ func readEnviron(environ []string) (map[string]string, []Notice, error) {
 		default:
 			given[variableToName.Replace(strings.ToLower(rest))] = value
 		}
+	}
+	if err := readImageSecrets(given); err != nil {
+		return nil, nil, err
 	}
 	if len(ignored) == 0 {
 		return given, nil, nil

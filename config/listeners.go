@@ -27,7 +27,7 @@ func (b *Broker) readListeners(host machine) error {
 	if err != nil {
 		return err
 	}
-	if err := checkPlaintext(v, bound, controllerNames); err != nil {
+	if b.protocols, err = readProtocols(v, bound, controllerNames); err != nil {
 		return err
 	}
 	if err := checkAddresses(bound, advertised, controllerNames); err != nil {
@@ -102,8 +102,16 @@ func (b *Broker) checkListenersFitRoles(controllerName string) error {
 }
 
 func (b *Broker) readInterBrokerListener() error {
-	name := strings.ToUpper(b.view().get("inter.broker.listener.name"))
-	switch {
+	v := b.view()
+	name := strings.ToUpper(v.get("inter.broker.listener.name"))
+	// PLAINTEXT is that setting's default, and so says nothing.
+	switch protocol := strings.ToUpper(v.get("security.inter.broker.protocol")); {
+	case protocol != plaintext && name != "" && b.IsBroker && b.protocols[name] != protocol:
+		return fmt.Errorf("inter.broker.listener.name=%s does not use security.inter.broker.protocol=%s; remove one of the two", name, protocol)
+	case protocol != plaintext && name == "":
+		if name = protocol; b.IsBroker && findListener(b.Listeners, name) == nil {
+			return fmt.Errorf("security.inter.broker.protocol=%s names no listener; set inter.broker.listener.name instead", name)
+		}
 	case name == "" && b.IsBroker && findListener(b.Listeners, plaintext) == nil:
 		name = b.Listeners[0].Name
 	case name == "":
@@ -166,8 +174,8 @@ func checkAddresses(bound, advertised []Listener, controllerNames []string) erro
 	return nil
 }
 
-// checkPlaintext refuses a listener in use that is meant to encrypt or authenticate. Unused map entries are harmless.
-func checkPlaintext(v view, bound []Listener, controllerNames []string) error {
+// readProtocols returns the protocol of each listener in use.
+func readProtocols(v view, bound []Listener, controllerNames []string) (map[string]string, error) {
 	const mapName = "listener.security.protocol.map"
 	known := []string{plaintext, "SSL", "SASL_PLAINTEXT", "SASL_SSL"}
 	protocols := map[string]string{}
@@ -175,7 +183,7 @@ func checkPlaintext(v view, bound []Listener, controllerNames []string) error {
 		name, protocol, _ := strings.Cut(item, ":")
 		name, protocol = strings.TrimSpace(name), strings.TrimSpace(protocol)
 		if _, repeated := protocols[name]; repeated || !slices.Contains(known, protocol) {
-			return fmt.Errorf("%s: %q must be a new NAME:PROTOCOL, with one of %s", mapName, item, strings.Join(known, ", "))
+			return nil, fmt.Errorf("%s: %q must be a new NAME:PROTOCOL, with one of %s", mapName, item, strings.Join(known, ", "))
 		}
 		protocols[name] = protocol
 	}
@@ -184,18 +192,21 @@ func checkPlaintext(v view, bound []Listener, controllerNames []string) error {
 		inUse = append(inUse, l.Name)
 	}
 	for _, name := range inUse {
-		protocol, mapped := protocols[name]
-		if !mapped && slices.Contains(known, name) {
-			protocol, mapped = name, true
-		}
-		switch {
-		case !mapped && !slices.Contains(controllerNames, name):
-			return fmt.Errorf("listener %s has no protocol; add %s:PLAINTEXT to %s", name, name, mapName)
-		case mapped && protocol != plaintext:
-			return fmt.Errorf("listener %s uses %s, which is not supported. %s Remove the listener, or make it PLAINTEXT on a trusted network", name, protocol, noSecurity)
+		switch _, mapped := protocols[name]; {
+		case mapped:
+		case slices.Contains(known, name):
+			protocols[name] = name
+		case slices.Contains(controllerNames, name):
+			protocols[name] = plaintext
+		default:
+			return nil, fmt.Errorf("listener %s has no protocol; add %s:PLAINTEXT, or another protocol, to %s", name, name, mapName)
 		}
 	}
-	return nil
+	return protocols, nil
+}
+
+func (b *Broker) controllerListenerName() string {
+	return splitList(strings.ToUpper(b.view().get("controller.listener.names")))[0]
 }
 
 func findListener(listeners []Listener, name string) *Listener {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/magiconair/properties"
@@ -83,7 +84,7 @@ func fromGiven(given map[string]string, host machine) (*Broker, []Notice, error)
 	if err != nil {
 		return nil, notices, err
 	}
-	return b, append(notices, b.misplaced()...), nil
+	return b, slices.Concat(notices, b.misplaced(), b.securityNotices()), nil
 }
 
 // ReadProperties reads a file in Java's properties syntax.

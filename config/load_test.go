@@ -101,13 +101,15 @@ func TestOverridesBeatVariablesAndVariablesBeatTheFile(t *testing.T) {
 
 func TestIgnoredSettingsAreNamedWithoutTheirValues(t *testing.T) {
 	_, notices := load(t, Sources{Environ: []string{
-		"KAFKA_HEAP_OPTS=secret", "KAFKA_NUM_PARTITONS=secret", "KAFKA_SSL_KEY_PASSWORD=secret",
+		"KAFKA_HEAP_OPTS=secret", "KAFKA_NUM_PARTITONS=secret", "KAFKA_SSL_PROVIDER=secret",
 		"KAFKA_LISTENER_NAME_A__B_SCRAM___SHA___256_SASL_JAAS_CONFIG=secret",
 	}})
 	equal(t, "notices", notices, []Notice{
 		{Message: "variables for the JVM have no effect in weir", Settings: []string{"KAFKA_HEAP_OPTS"}},
 		{Warning: true, Message: "unknown setting ignored", Settings: []string{"num.partitons"}, Nearest: "num.partitions"},
-		{Message: InertMessage, Settings: []string{"listener.name.a_b.scram-sha-256.sasl.jaas.config", "ssl.key.password"}},
+		{Message: InertMessage, Settings: []string{"ssl.provider"}},
+		{Warning: true, Message: "these settings are for a client listener or mechanism that this node does not have",
+			Settings: []string{"listener.name.a_b.scram-sha-256.sasl.jaas.config"}},
 	})
 }
 
@@ -138,13 +140,11 @@ func TestContainerIsReachableAsKafkasImageIs(t *testing.T) {
 
 func TestUnsafeOrContradictorySettingsStopStartUp(t *testing.T) {
 	for words, want := range map[string]string{
-		"listeners=SSL://:9093": "uses SSL",
-		"listeners=A://:1 listener.security.protocol.map=a:sasl_ssl": "uses SASL_SSL",
-		voter + "listener.security.protocol.map=CONTROLLER:SSL":      "CONTROLLER uses SSL",
-		"authorizer.class.name=com.example.Authorizer":               "StandardAuthorizer",
+		voter + "listener.security.protocol.map=CONTROLLER:SSL": "CONTROLLER, which uses SSL",
+		"authorizer.class.name=com.example.Authorizer":          "StandardAuthorizer",
 		"super.users=admin":                                              "User:admin",
 		"authorizer.classname=StandardAuthorizer":                        "nearest is authorizer.class.name",
-		"security.inter.broker.protocol=SSL":                             "not supported",
+		"security.inter.broker.protocol=SSL":                             "names no listener",
 		"create.topic.policy.class.name=P":                               "Java plug-ins",
 		"remote.log.storage.system.enable=true":                          "tiered storage",
 		"listener.name.a.max.connections=1":                              "single listeners",

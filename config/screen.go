@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -18,10 +17,8 @@ const InertMessage = "settings accepted that have no effect in weir"
 var vitalSettings = []string{
 	"controller.quorum.voters", "controller.quorum.bootstrap.servers", "etcd.endpoints", "etcd.prefix",
 	"log.dirs", "log.dir", "metadata.log.dir", "authorizer.class.name", "listener.security.protocol.map",
+	"cluster.secret", "ssl.client.auth",
 }
-
-// listenerScoped matches a setting for one listener, and perhaps for one SASL mechanism on it.
-var listenerScoped = regexp.MustCompile(`^listener\.name\.[^.]+\.(?:[^.]+\.(sasl\..+)|(.+))$`)
 
 // screen validates each given value and returns those of known settings, in canonical form.
 func screen(given map[string]string) (static map[string]string, notices []Notice, err error) {
@@ -29,20 +26,15 @@ func screen(given map[string]string) (static map[string]string, notices []Notice
 		return nil, nil, errZooKeeper
 	}
 	static = map[string]string{}
-	var idle []string
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		value := given[name]
 		if strings.ContainsFunc(name+value, func(r rune) bool { return r == 0 || r == unicode.ReplacementChar }) {
 			return nil, notices, fmt.Errorf("the setting %.60q is not valid text; save it as UTF-8", name)
 		}
-		s := tables[ScopeBroker].byName[name]
-		match := listenerScoped.FindStringSubmatch(name)
+		s := tables[ScopeBroker].find(name)
 		switch {
-		case match != nil:
-			if base := tables[ScopeBroker].byName[match[1]+match[2]]; base == nil || base.class != inert {
-				return nil, notices, fmt.Errorf("%q is not supported: weir has no settings for single listeners; remove it", name)
-			}
-			idle = append(idle, name)
+		case s == nil && strings.HasPrefix(name, listenerPrefix):
+			return nil, notices, notPerListener(name)
 		case s == nil:
 			nearest, distance := tables[ScopeBroker].nearest(strings.ToLower(name))
 			if distance <= 2 && slices.Contains(vitalSettings, nearest) {
@@ -59,7 +51,7 @@ func screen(given map[string]string) (static map[string]string, notices []Notice
 			}
 		}
 	}
-	idle = append(idle, Inert(ScopeBroker, static)...)
+	idle := Inert(ScopeBroker, static)
 	for _, protocol := range splitList(strings.ToLower(static["group.coordinator.rebalance.protocols"])) {
 		if protocol == "share" || protocol == "streams" {
 			idle = append(idle, protocol+" in group.coordinator.rebalance.protocols")
@@ -94,7 +86,7 @@ func (b *Broker) misplaced() []Notice {
 func Inert(scope Scope, settings map[string]string) []string {
 	var names []string
 	for name := range settings {
-		if s := tables[scope].byName[name]; s != nil && s.class == inert {
+		if s := tables[scope].find(name); s != nil && s.class == inert {
 			names = append(names, name)
 		}
 	}

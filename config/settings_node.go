@@ -42,7 +42,7 @@ func networkSettings() []*setting {
 		row("advertised.listeners", list, null, "The address that clients are given for each listener. Unless set, it is the listener's own, with the machine's name for an empty host."),
 		row("controller.listener.names", list, "CONTROLLER", "Listeners that carry metadata between nodes and serve no clients. The first is used."),
 		row("inter.broker.listener.name", text, null, "The listener that brokers replicate over. Unless set, it is PLAINTEXT, or else the first."),
-		row("listener.security.protocol.map", text, "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT", "Each listener's protocol, as NAME:PROTOCOL. Every listener in use must be PLAINTEXT."),
+		row("listener.security.protocol.map", text, "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT", "Each listener's protocol, as NAME:PROTOCOL. The protocols are PLAINTEXT, SSL, SASL_PLAINTEXT and SASL_SSL."),
 		row("socket.request.max.bytes", integer, "104857600", "Largest request accepted. A larger one closes its connection. Unless set, it is at most a quarter of memory.max.bytes, or twice message.max.bytes if that is more.").atLeast(1),
 		row("socket.send.buffer.bytes", integer, "-1", "Kernel send buffer of a client connection. -1 lets the kernel size it.").atLeast(-1),
 		row("socket.receive.buffer.bytes", integer, "-1", "Kernel receive buffer of a client connection. -1 lets the kernel size it.").atLeast(-1),

@@ -17,7 +17,7 @@ func buildTables() [3]table {
 	topic := topicSettings()
 	return [...]table{
 		ScopeBroker: newTable(nodeSettings(), webSettings(), networkSettings(), logSettings(), replicationSettings(), balancerSettings(), groupSettings(), shareSettings(),
-			transactionSettings(), accessSettings(), topicDefaults(topic), refusedSettings(), tuningSettings(), absentFeatureSettings()),
+			transactionSettings(), accessSettings(), topicDefaults(topic), securitySettings(), refusedSettings(), tuningSettings(), absentFeatureSettings()),
 		ScopeTopic: newTable(topic),
 		ScopeGroup: newTable(perGroupSettings()),
 	}

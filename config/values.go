@@ -64,7 +64,7 @@ func (v view) candidates(s *setting) iter.Seq[candidate] {
 			}
 			value, ok := v.derived[name.name]
 			if !ok {
-				value = tables[ScopeBroker].byName[name.name].initial
+				value = tables[ScopeBroker].find(name.name).initial
 			}
 			if value != null && !yield(candidate{name, value, kmsg.ConfigSourceDefaultConfig}) {
 				return

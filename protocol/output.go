@@ -21,22 +21,37 @@ var ErrUnsendable = errors.New("the reply cannot be sent")
 //
 // A response that the wire format cannot express fails the next write, since the client would
 // otherwise wait for it forever.
-type Output struct{ queue *queue }
+type Output struct {
+	queue   *queue
+	sealing *sealing // nil unless the connection is encrypted
+}
 
 // Len returns the number of bytes still to be written.
-func (o *Output) Len() int {
-	if o.queue == nil {
-		return 0
+func (o *Output) Len() (length int) {
+	if o.sealing != nil {
+		length = o.sealing.wire.Len()
 	}
-	return o.queue.length
+	if o.queue != nil {
+		length += o.queue.length
+	}
+	return length
 }
 
 // Discard drops what is queued and releases its pins.
 func (o *Output) Discard() {
+	if o.sealing != nil {
+		o.sealing.wire.Discard()
+	}
 	if o.queue != nil {
 		o.queue.release()
 		o.queue = nil
 	}
+}
+
+// AddBytes queues a copy of bytes that are framed already.
+func (o *Output) AddBytes(framed []byte) {
+	q := o.open()
+	q.inline, q.length = append(q.inline, framed...), q.length+len(framed)
 }
 
 // AddResponse queues a response. It keeps no reference to resp.

@@ -29,6 +29,9 @@ type socket struct {
 // TryWrite writes what the non-blocking socket takes in one system call, stopping before any file
 // span. It never waits, and ignores deadlines. After an error the Output is empty.
 func (o *Output) TryWrite(raw syscall.RawConn) (done bool, err error) {
+	if o.sealing != nil {
+		return o.trySealed(raw)
+	}
 	q := o.queue
 	if q == nil {
 		return true, nil
@@ -49,6 +52,9 @@ func (o *Output) TryWrite(raw syscall.RawConn) (done bool, err error) {
 // Write writes everything, waiting for as long as conn's deadline allows. The Output is then
 // empty, also after an error.
 func (o *Output) Write(conn net.Conn) error {
+	if o.sealing != nil {
+		return o.writeSealed(conn)
+	}
 	q := o.queue
 	if q == nil {
 		return nil

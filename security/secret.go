@@ -35,7 +35,7 @@ type Secret struct {
 }
 
 // NewSecret derives the keys. An empty list is NoSecret.
-func NewSecret(entries []string) (*Secret, error) {
+func NewSecret(entries []string) *Secret {
 	s := &Secret{dialsPlain: len(entries) == 0 || entries[0] == NoSecret, acceptsPlain: len(entries) == 0}
 	pool := x509.NewCertPool()
 	for _, entry := range entries {
@@ -45,7 +45,7 @@ func NewSecret(entries []string) (*Secret, error) {
 		}
 		certificate, err := nodeCertificate(entry)
 		if err != nil {
-			return nil, fmt.Errorf("deriving a key from cluster.secret: %w", err)
+			panic(fmt.Sprintf("security: a fixed template gives no certificate: %v", err))
 		}
 		s.certificates = append(s.certificates, certificate)
 		pool.AddCert(certificate.Leaf)
@@ -56,7 +56,7 @@ func NewSecret(entries []string) (*Secret, error) {
 			ClientCAs: pool, ClientAuth: tls.RequireAndVerifyClientCert, SessionTicketsDisabled: true, DynamicRecordSizingDisabled: true,
 		}
 	}
-	return s, nil
+	return s
 }
 
 func nodeCertificate(secret string) (tls.Certificate, error) {

@@ -33,7 +33,8 @@ type network struct {
 func startNetwork(etcd *etcdserver.EtcdServer) *network {
 	n := &network{
 		raft: &http.Server{
-			Handler:           etcdhttp.NewPeerHandler(etcd.Logger(), etcd),
+			Handler:           withSecureMembers(etcdhttp.NewPeerHandler(etcd.Logger(), etcd), etcd),
+			ConnContext:       noteProof,
 			ReadHeaderTimeout: time.Minute,
 			IdleTimeout:       5 * time.Minute,
 			ErrorLog:          log.New(io.Discard, "", 0),

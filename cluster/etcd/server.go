@@ -24,6 +24,8 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"github.com/weirmq/weir/security"
 )
 
 const (
@@ -53,7 +55,8 @@ type ServerOptions struct {
 	// Alone makes the member forget its peers. It is for reading a copy of a stopped member's data.
 	Alone           bool
 	ElectionTimeout time.Duration
-	QuotaBytes      int64 // 0 means etcd's 2 GiB
+	QuotaBytes      int64            // 0 means etcd's 2 GiB
+	Secret          *security.Secret // nil is none
 	Logger          *zap.Logger
 }
 
@@ -79,7 +82,7 @@ func Start(o ServerOptions) (_ *Server, err error) {
 			err = fmt.Errorf("the metadata in %s cannot be read: %v", o.Dir, damage)
 		}
 	}()
-	etcd, err := etcdserver.NewServer(o.serverConfig())
+	etcd, err := newServer(o.serverConfig(), o.Secret)
 	if err != nil {
 		return nil, fmt.Errorf("starting etcd in %s: %w", o.Dir, err)
 	}

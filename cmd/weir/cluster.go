@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strconv"
 	"time"
 
@@ -51,7 +52,7 @@ func (c clusterCommand) build(run func(context.Context, invocation) error) *cobr
 	timeout := cmd.Flags().Duration("timeout", c.timeout, "how long to wait for the cluster")
 	var controllers, operand string
 	if c.remote {
-		cmd.Flags().StringVar(&controllers, controllerFlag, "", "host:port of voters, in place of a node's configuration")
+		cmd.Flags().StringVar(&controllers, controllerFlag, "", "host:port of voters, in place of a node's configuration; KAFKA_CLUSTER_SECRET gives their secret")
 	}
 	start := func(cmd *cobra.Command, cfg *config.Broker, log *zap.Logger) error {
 		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
@@ -70,7 +71,9 @@ func (c clusterCommand) build(run func(context.Context, invocation) error) *cobr
 		if len(args) > 0 || cmd.Flags().Changed("override") {
 			return errors.New("give --" + controllerFlag + " or a node's configuration, not both")
 		}
-		cfg, err := config.FromMap(map[string]string{"controller.quorum.bootstrap.servers": controllers, "process.roles": "broker", "node.id": "0"})
+		cfg, err := config.FromMap(map[string]string{
+			"controller.quorum.bootstrap.servers": controllers, "process.roles": "broker", "node.id": "0", "cluster.secret": os.Getenv("KAFKA_CLUSTER_SECRET"),
+		})
 		if err != nil {
 			return err
 		}
