@@ -109,7 +109,7 @@ func (l *leadership) lowWatermark(leaderStart int64, v *view) int64 {
 // eligible reports whether the controller would accept the follower into the ISR.
 func (l *leadership) eligible(f *follower, v *view) bool {
 	broker := v.image.Brokers[f.id]
-	return broker.Active() && broker.Epoch == f.brokerEpoch && !slices.Contains(l.state.Offline, f.id)
+	return broker.MayJoin(l.state) && broker.Epoch == f.brokerEpoch && !slices.Contains(l.state.Offline, f.id)
 }
 
 // considerJoining looks at a follower outside the ISR that has just reported its progress.

@@ -41,3 +41,6 @@ func (m *Manager) Offline() []protocol.PartitionID {
 func (m *Manager) Stalled() bool {
 	return m.options.Store.StalledFor() > m.Config().LogDirFailureTimeout
 }
+
+// Slow reports whether a disk holds writes up, so that others should take over what work they can.
+func (m *Manager) Slow() bool { return m.options.Store.Slow() }

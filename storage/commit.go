@@ -8,15 +8,16 @@ import (
 
 // committer is the state of a directory's group commit.
 type committer struct {
-	mu      sync.Mutex
-	ring    ring
-	durable int64 // the journal is synced up to here
-	relaxed bool  // a synced frame says so
-	spare   []progress
-	moved   []*Log
-	busy    stopwatch
-	speed   diskSpeed
-	latency metrics.Histogram
+	mu       sync.Mutex
+	ring     ring
+	durable  int64 // the journal is synced up to here
+	relaxed  bool  // a synced frame says so
+	spare    []progress
+	moved    []*Log
+	busy     stopwatch
+	speed    diskSpeed
+	slowness slowness
+	latency  metrics.Histogram
 }
 
 // commit makes the waiting group durable, if it is at least as urgent as u, and tells those who wait.
@@ -29,9 +30,12 @@ func (d *dir) commit(u urgency) {
 	if ok {
 		began := d.store.now()
 		c.busy.start(began)
+		c.slowness.begin(began, g.end-g.start)
 		err = d.check(d.persist(g))
 		c.busy.stop()
-		c.latency.Observe(d.store.now().Sub(began))
+		ended := d.store.now()
+		c.slowness.end(ended)
+		c.latency.Observe(ended.Sub(began))
 		moved, c.moved = c.moved[:0], nil // lent out, since the callback runs unlocked
 		for _, p := range g.logs {
 			if err == nil && p.log.advanceSynced(p) {

@@ -162,13 +162,13 @@ func (m *machine) shutDown(member Member) error {
 	return nil
 }
 
-// setHealth records which of a broker's logs have failed, and whether it has stalled.
+// setHealth records which of a broker's logs have failed, and whether it is slow or has stalled.
 func (m *machine) setHealth(h *health) error {
 	broker, err := m.registered(h.Member)
 	if err != nil || h.Number < broker.HealthReport {
 		return err
 	}
-	broker.Stalled, broker.HealthReport = h.Stalled, h.Number
+	broker.Stalled, broker.Slow, broker.HealthReport = h.Stalled, h.Slow, h.Number
 	m.draft.SetBroker(broker.ID, broker)
 	offline := setOf(h.Offline)
 	m.settleBroker(broker.ID, func(id protocol.PartitionID, p *metadata.Partition) {
@@ -179,7 +179,7 @@ func (m *machine) setHealth(h *health) error {
 		setOffline(p, broker.ID, offline[id])
 	})
 	m.note(zap.WarnLevel, "broker's health changed", zap.Int32("broker", broker.ID),
-		zap.Bool("stalled", h.Stalled), zap.Int("offlineReplicas", len(h.Offline)))
+		zap.Bool("stalled", h.Stalled), zap.Bool("slow", h.Slow), zap.Int("offlineReplicas", len(h.Offline)))
 	return nil
 }
 

@@ -30,7 +30,7 @@ func TestNoElectionLosesCommittedRecords(t *testing.T) {
 				held[id] = 0
 				s.start(id, s.onNewDisk, s.withoutLog)
 			case fault == 5:
-				s.do(request{Health: &health{Member: s.member(id), Stalled: random.IntN(3) == 0}})
+				s.do(request{Health: &health{Member: s.member(id), Stalled: random.IntN(3) == 0, Slow: random.IntN(2) == 0}})
 			case fault == 6:
 				s.do(move(without(ids(1, 2, 3, 4), id, 1+random.Int32N(4))...))
 			case fault == 7:
@@ -39,7 +39,7 @@ func TestNoElectionLosesCommittedRecords(t *testing.T) {
 				s.newController()
 			case p.Leader != none && fault == 9:
 				s.setISR(with(without(p.ISR, id), p.Leader)...)
-			case p.Leader != none && slices.Contains(p.Replicas, id) && s.image.Brokers[id].Active():
+			case p.Leader != none && slices.Contains(p.Replicas, id) && s.image.Brokers[id].MayJoin(p):
 				held[id] = held[p.Leader]
 				s.setISR(with(p.ISR, id)...)
 			}

@@ -68,8 +68,8 @@ func (m *machine) checkISR(leader Member, change ISRChange) ([]int32, error) {
 		if slices.Contains(p.ISR, member.ID) {
 			continue
 		}
-		if len(m.available(p, []int32{member.ID})) == 0 || m.draft.Brokers[member.ID].Epoch != member.BrokerEpoch {
-			return nil, protocol.Errorf(kerr.IneligibleReplica, "broker %d is unavailable, or has restarted since it fetched", member.ID)
+		if broker := m.draft.Brokers[member.ID]; !broker.MayJoin(p) || slices.Contains(p.Offline, member.ID) || broker.Epoch != member.BrokerEpoch {
+			return nil, protocol.Errorf(kerr.IneligibleReplica, "broker %d is unavailable or slow, or has restarted since it fetched", member.ID)
 		}
 	}
 	if !slices.Contains(isr, leader.ID) {

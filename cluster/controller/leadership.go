@@ -22,6 +22,7 @@ func (m *machine) update(id protocol.PartitionID, change func(*metadata.Partitio
 	m.completeReassignment(topic, p)
 	p.MinISR = m.minISR(topic, without(p.Replicas, p.Adding...))
 	m.shrinkISR(p)
+	m.shedSlow(p)
 	if !m.leads(p) {
 		m.elect(topic, id, p)
 	}
@@ -82,6 +83,18 @@ func (m *machine) shrinkISR(p *metadata.Partition) {
 		setISR(p, []int32{p.Leader})
 	default:
 		setISR(p, p.ISR[:1])
+	}
+}
+
+// shedSlow drops the members with a slow disk, if writes can go on without them. So when most disks
+// are slow, as under a load that all of them share, nothing changes.
+func (m *machine) shedSlow(p *metadata.Partition) {
+	slow := func(id int32) bool { return m.draft.Brokers[id] != nil && m.draft.Brokers[id].Slow }
+	if !slices.ContainsFunc(p.ISR, slow) {
+		return
+	}
+	if prompt := slices.DeleteFunc(slices.Clone(p.ISR), slow); len(prompt) >= max(int(p.MinISR), 1) {
+		setISR(p, prompt)
 	}
 }
 

@@ -77,6 +77,7 @@ type health struct {
 	Member
 	Number  int64 // rises with each report, so that one which comes late changes nothing
 	Stalled bool
+	Slow    bool
 	Offline []protocol.PartitionID
 }
 

@@ -42,6 +42,8 @@ type Local interface {
 	LogEnds([]protocol.PartitionID) []LogEnd
 	Offline() []protocol.PartitionID
 	Stalled() bool
+	// Slow is called once every heartbeat.
+	Slow() bool
 }
 
 // Options configures a Node.

@@ -175,8 +175,8 @@ func (n *Node) checkRegistration() error {
 
 // reportHealth returns what the controller now knows, or nil if that is uncertain.
 func (n *Node) reportHealth(ctx context.Context, told *health) *health {
-	now := &health{Member: n.member(), Stalled: n.opts.Broker.Local.Stalled() || n.behind.Load(), Offline: n.offline()}
-	if told != nil && told.Stalled == now.Stalled && slices.Equal(told.Offline, now.Offline) {
+	now := &health{Member: n.member(), Stalled: n.opts.Broker.Local.Stalled() || n.behind.Load(), Slow: n.opts.Broker.Local.Slow(), Offline: n.offline()}
+	if told != nil && told.Stalled == now.Stalled && told.Slow == now.Slow && slices.Equal(told.Offline, now.Offline) {
 		return told
 	}
 	n.healthReports++

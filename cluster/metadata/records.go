@@ -51,6 +51,7 @@ type Broker struct {
 	Fenced       bool     `json:"fenced,omitempty"`
 	ShuttingDown bool     `json:"shuttingDown,omitempty"`
 	Stalled      bool     `json:"stalled,omitempty"` // a disk hangs
+	Slow         bool     `json:"slow,omitempty"`    // a disk holds writes up
 	// HealthReport numbers the latest of the process's reports on its disks.
 	HealthReport int64 `json:"healthReport,omitempty"`
 }
@@ -66,6 +67,11 @@ func (b *Broker) Endpoint(listener string) (Endpoint, bool) {
 
 // Active reports whether the broker may be elected or join an ISR. A nil broker may not.
 func (b *Broker) Active() bool { return b != nil && !b.Fenced && !b.ShuttingDown && !b.Stalled }
+
+// MayJoin reports whether the broker may join p's ISR. A slow one may only if writes need it.
+func (b *Broker) MayJoin(p *Partition) bool {
+	return b.Active() && (!b.Slow || len(p.ISR) < int(p.MinISR))
+}
 
 // Topic is one life of a topic.
 type Topic struct {

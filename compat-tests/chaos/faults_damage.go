@@ -12,7 +12,6 @@ import (
 	"os"
 	"path/filepath"
 
-	h "github.com/weirmq/weir/compat-tests/harness"
 	"github.com/weirmq/weir/simulator/history"
 )
 
@@ -22,9 +21,6 @@ const (
 	lengthEnd      = 12
 	uncheckedBytes = 17
 )
-
-// scrubSettings have damage found within a round.
-var scrubSettings = h.Props{"log.scrub.interval.ms": "10000"}
 
 // damage is a flipped byte with its surroundings, by which any copy of it can be recognised.
 type damage struct {

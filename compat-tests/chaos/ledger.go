@@ -63,9 +63,7 @@ func (l *ledger) sending(record *kgo.Record, producer string, txn *history.Txn) 
 	noted := l.history.Sending(name, w)
 	return func(offset int64) {
 		l.events.Info("acknowledged", "partition", name, "key", w.Key, "value", w.Value, "offset", offset)
-		if offset >= 0 {
-			l.history.Acknowledged(noted, offset)
-		}
+		l.history.Acknowledged(noted, offset)
 		l.acknowledgements.Add(1)
 	}
 }

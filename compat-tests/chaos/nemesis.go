@@ -15,10 +15,15 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	h "github.com/weirmq/weir/compat-tests/harness"
 )
 
 // keptRounds is how many rounds' topics live on through later faults, before a last audit.
 const keptRounds = 3
+
+// faultSettings have the scrub and the balancer act within a round.
+var faultSettings = h.Props{"log.scrub.interval.ms": "10000", "balancer.interval.ms": "5000"}
 
 // runFaults makes overlapping faults, in rounds. The first round's topics stay to the end.
 func runFaults(ctx context.Context, box *sandbox) error {
@@ -31,7 +36,7 @@ func runFaults(ctx context.Context, box *sandbox) error {
 	if len(m.kinds) == 0 {
 		return fmt.Errorf("no fault matches %q", only)
 	}
-	return box.withFleet(ctx, fleetOptions{nodes: 4, ownDisks: true, settings: scrubSettings}, func(ctx context.Context, f *fleet) error {
+	return box.withFleet(ctx, fleetOptions{nodes: 4, ownDisks: true, settings: faultSettings}, func(ctx context.Context, f *fleet) error {
 		m.began = time.Now()
 		var kept []*round
 		for number := 1; !m.finished(); number++ {
