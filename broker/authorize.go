@@ -13,7 +13,6 @@ import (
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/metrics"
 	"github.com/weirmq/weir/quota"
-	"github.com/weirmq/weir/replication"
 	"github.com/weirmq/weir/security"
 	"github.com/weirmq/weir/security/acl"
 	"github.com/weirmq/weir/security/audit"
@@ -125,31 +124,6 @@ func (n *Node) denied(c *call, op acl.Operation, resource acl.Resource) {
 
 func (c *call) audited() audit.Request {
 	return audit.Request{Subject: c.subject(), Listener: c.listenerName, ClientID: c.clientID(), API: kmsg.NameForKey(c.header.Key)}
-}
-
-// permitted is holding for a caller who must be able to do op to the topic. A name is refused
-// whether or not the topic exists. An unknown ID is not, since it names nothing to protect.
-func (f *topicFinder) permitted(c *call, op acl.Operation, ref replication.TopicRef, index int32) (*replication.Topic, error) {
-	if !ref.ByID {
-		if err := f.node.authorize(c, op, acl.Topic(ref.Name)); err != nil {
-			return nil, err
-		}
-	}
-	topic := f.holding(ref, index)
-	if ref.ByID && topic != nil {
-		if err := f.node.authorize(c, op, acl.Topic(topic.Name)); err != nil {
-			return nil, err
-		}
-	}
-	return topic, nil
-}
-
-// permittedReplica is replica for a caller who must be able to do op to the topic.
-func (f *topicFinder) permittedReplica(c *call, op acl.Operation, topic string, index int32) (*replication.Partition, error) {
-	if err := f.node.authorize(c, op, acl.Topic(topic)); err != nil {
-		return nil, err
-	}
-	return f.replica(replication.TopicRef{Name: topic}, index)
 }
 
 // topicsFor returns the topics to which the caller may do op, for work that outlasts a request.

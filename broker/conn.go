@@ -53,6 +53,7 @@ type call struct {
 	listenerName string
 	host         netip.Addr
 	usage        *usage // nil unless a quota applies to the request
+	grants       grants
 }
 
 func (c *call) clientID() string { return string(c.header.ClientID) }

@@ -75,7 +75,7 @@ func TestAConsumerOverItsQuotaGetsEmptyFetchesAndLosesNothing(t *testing.T) {
 	}
 	c.limit("consumer_byte_rate", 100_000)
 	req := fetch(topic, 0)
-	req.SessionEpoch = 0
+	req.SessionEpoch, req.MaxBytes = 0, 1 // one batch
 	first := h.Do(t, conn, 12, req)
 	require.NotEmpty(t, first.Topics[0].Partitions[0].RecordBatches)
 	require.Zero(t, first.ThrottleMillis)
@@ -96,7 +96,7 @@ func TestAConsumerOverItsQuotaGetsEmptyFetchesAndLosesNothing(t *testing.T) {
 	})
 	h.Until(t, "a first fetch that is withheld", func() bool {
 		req = fetch(topic, 0)
-		req.SessionEpoch = 0
+		req.SessionEpoch, req.MaxBytes = 0, 1
 		reply := h.Do(t, c.connect(), 12, req)
 		require.Equal(t, reply.ThrottleMillis > 0, reply.SessionID == 0)
 		return reply.ThrottleMillis > 0

@@ -189,10 +189,13 @@ func (v View) Includes(topic string) bool {
 	return v.authorizer == nil || v.authorizer.Allowed(v.who, Topic(topic)).Has(v.operation)
 }
 
-// Version changes whenever an answer of Includes may have. It is 0 only for the zero View.
+// Version changes whenever an answer may have. It is never 0.
+func (a *Authorizer) Version() uint64 { return a.version.Load() + 1 }
+
+// Version is the authorizer's, or 0 for the zero View.
 func (v View) Version() uint64 {
 	if v.authorizer == nil {
 		return 0
 	}
-	return v.authorizer.version.Load() + 1
+	return v.authorizer.Version()
 }
