@@ -151,6 +151,9 @@ func (m *Member) openStore(ctx context.Context) (err error) {
 		m.quorum, err = dialQuorum(m.cfg, m.peers, m.log)
 	} else if err = m.takeSeat(ctx); err == nil {
 		m.quorum = &Quorum{store: m.server.Load().Store(), peers: m.peers, local: m.standing}
+		if !Alone(m.cfg) {
+			m.quorum.store.DetourWhenStuck(controllerDialer(m.cfg))
+		}
 	}
 	if err != nil {
 		return err
