@@ -34,4 +34,5 @@ func (m *Member) CollectEtcd(ctx context.Context, s *metrics.Scrape) {
 // CollectController reports on this node's part in controlling the cluster. It is a metrics.Collector.
 func (m *Member) CollectController(_ context.Context, s *metrics.Scrape) {
 	s.Flag("weir_controller_active", "Whether this node is the controller and can act.", m.node.Ruling() && m.trouble(m.server.Load()) == nil)
+	m.node.CollectChanges(s)
 }

@@ -94,6 +94,7 @@ type Node struct {
 	behind        atomic.Bool           // the image has stopped following the store
 	balancing     balancing
 	storeWarning  rate.Sometimes
+	changes       changeCounts
 	healthReports int64 // used only by stayRegistered
 
 	mu      sync.Mutex

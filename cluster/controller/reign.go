@@ -64,7 +64,7 @@ func (n *Node) rule(ctx context.Context, won metadata.Election, how succession) 
 	n.reign.Store(r)
 	n.observe(won, won.Revision)
 	if n.opts.Address != "" {
-		n.log.Info("this node is now the controller")
+		n.log.Info("this node is now the controller", zap.String("reason", how.reason()))
 	}
 
 	ruling, stop := context.WithCancel(ctx)
@@ -222,10 +222,11 @@ func (r *reign) commit(ctx context.Context, confirm bool) error {
 	if err != nil {
 		return err
 	}
-	r.image = next
 	for _, note := range notes {
 		r.node.log.Log(note.level, note.text, note.fields...)
 	}
+	r.node.report(explainChanges(r.image, next, r.machine.lossy))
+	r.image = next
 	inspections := r.machine.inspections()
 	r.mu.Lock()
 	defer r.mu.Unlock()
