@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weirmq/weir/config"
+	"github.com/weirmq/weir/console"
 	"github.com/weirmq/weir/metrics"
 	"github.com/weirmq/weir/web"
 )
@@ -21,13 +22,16 @@ const (
 	stopping
 )
 
-// monitoring is the node's metrics and probes. With metrics.address=none its pointers are nil.
+// monitoring is the node's metrics, probes and console. The pointers of whatever is turned off are nil.
 type monitoring struct {
 	stage    atomic.Int32
 	failed   atomic.Bool
 	registry *metrics.Registry
 	requests *requestMeter
 	server   *web.Server
+
+	console       *console.Console
+	consoleServer *web.Server
 }
 
 // serveMetrics comes first, so that probes can tell a node that recovers or waits for its peers from a dead one.
@@ -40,7 +44,7 @@ func (n *Node) serveMetrics(ctx context.Context) (err error) {
 	m.registry.Add("node", n.collectNode)
 	m.server, err = n.serveHTTP(ctx, web.Options{Name: "metrics", Address: settings.MetricsAddress, Handler: metrics.Endpoints{
 		Registry: m.registry, Live: n.checkLive, Ready: n.checkReady, Logger: n.log,
-		Secured: n.secured(), Token: settings.MetricsToken, Profiles: settings.Profiles,
+		Secured: n.static.Secured(), Token: settings.MetricsToken, Profiles: settings.Profiles,
 	}.Handler()})
 	return err
 }
@@ -54,8 +58,12 @@ func (n *Node) serveHTTP(ctx context.Context, options web.Options) (*web.Server,
 	return web.Start(ctx, options)
 }
 
-// secured reports whether some clients must prove who they are.
-func (n *Node) secured() bool { return n.static.IsSet("authorizer.class.name") }
+// stopLooking ends whatever reads the node's parts, before those stop. The probes answer to the end.
+func (m *monitoring) stopLooking() error {
+	m.registry.Close()
+	defer m.console.Close()
+	return m.consoleServer.Close()
+}
 
 // reportRunning adds the collectors, now that all they read exists.
 func (n *Node) reportRunning() {

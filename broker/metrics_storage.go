@@ -7,6 +7,7 @@ import (
 )
 
 func (n *Node) collectDisks(_ context.Context, s *metrics.Scrape) {
+	s.Gauge("weir_damaged_replicas", "Replicas with records that failed their check and are not yet repaired.", float64(len(n.store.WithBadRanges())))
 	for _, dir := range n.store.DirStats() {
 		s.Flag("weir_log_dir_online", "Whether the log directory works.", dir.Online, "dir", dir.Path)
 		s.Gauge("weir_log_dir_replicas", "Replicas in the log directory.", float64(dir.Logs), "dir", dir.Path)

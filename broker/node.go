@@ -133,7 +133,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 	for _, l := range n.listeners {
 		n.serving.start(func(ctx context.Context) { n.accept(ctx, l) })
 	}
-	return nil
+	return n.serveConsole(ctx, options.Endpoints)
 }
 
 func (n *Node) openStore() (err error) {
@@ -187,8 +187,7 @@ func (n *Node) Close(ctx context.Context) error {
 }
 
 func (n *Node) stop() error {
-	n.monitoring.registry.Close()
-	var errs []error
+	errs := []error{n.monitoring.stopLooking()}
 	for _, l := range n.listeners {
 		errs = append(errs, l.Close())
 	}

@@ -16,6 +16,10 @@ type Web struct {
 	MetricsToken    string `setting:"metrics.token"`
 	MetricsMaxNames int    `setting:"metrics.max.names"`
 	Profiles        bool   `setting:"metrics.pprof.enable"`
+
+	ConsoleAddress  string   `setting:"console.address"`
+	ConsoleListener string   `setting:"console.listener.name"`
+	ConsoleHosts    []string `setting:"console.allowed.hosts"`
 }
 
 func webSettings() []*setting {
@@ -24,6 +28,10 @@ func webSettings() []*setting {
 		row("metrics.token", password, null, "The bearer token that shows a scrape the names of topics and groups. Without one, a secured node shows them to nobody."),
 		row("metrics.max.names", integer, "500", "Most topics, and most pairs of group and topic, that get series of their own.").between(0, 100000),
 		row("metrics.pprof.enable", boolean, "false", "Serves Go's profiles under /debug/pprof/ at metrics.address, to those who may see names."),
+		httpAddress("console.address", "127.0.0.1:9480", "Where a broker serves the web console."),
+		row("console.listener.name", text, null, "The listener through which the console reaches the cluster. Unless set, it is one with SASL if there is one, and otherwise the inter-broker listener."),
+		row("console.allowed.hosts", list, "", "Names under which browsers may open the console, besides localhost and IP addresses.").
+			where("a list of host names, without scheme or port", func(value string) bool { return !strings.ContainsAny(value, ":/*") }),
 	}
 }
 

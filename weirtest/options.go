@@ -54,6 +54,7 @@ func newPlan(options []Option) (*plan, error) {
 	p := &plan{nodes: 1, settings: map[string]string{
 		"group.initial.rebalance.delay.ms": "0",
 		"log.tail.cache.bytes":             strconv.Itoa(16 << 20),
+		"console.address":                  "none",
 		"metrics.address":                  "none",
 	}}
 	for _, apply := range options {

@@ -84,12 +84,25 @@ func DescribeGroups(ctx context.Context, cl *kgo.Client, names ...string) ([]Gro
 			return nil, client.GroupError(name, kerr.GroupIDNotFound)
 		}
 	}
-	if err := found.addOffsets(ctx, cl); err != nil {
+	return found.finish(ctx, cl)
+}
+
+// DescribeListed is DescribeGroups for some of what Groups returned. It leaves out those deleted since.
+func DescribeListed(ctx context.Context, cl *kgo.Client, listed []GroupSummary) ([]Group, error) {
+	found := groupSet{}
+	if err := found.addSummarized(ctx, cl, listed, nil); err != nil {
 		return nil, err
 	}
-	groups := make([]Group, 0, len(found))
-	for _, name := range slices.Sorted(maps.Keys(found)) {
-		groups = append(groups, *found[name])
+	return found.finish(ctx, cl)
+}
+
+func (s groupSet) finish(ctx context.Context, cl *kgo.Client) ([]Group, error) {
+	if err := s.addOffsets(ctx, cl); err != nil {
+		return nil, err
+	}
+	groups := make([]Group, 0, len(s))
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		groups = append(groups, *s[name])
 	}
 	return groups, nil
 }
@@ -101,6 +114,10 @@ func (s groupSet) addListed(ctx context.Context, cl *kgo.Client, names []string)
 	if err != nil {
 		return err
 	}
+	return s.addSummarized(ctx, cl, listed, names)
+}
+
+func (s groupSet) addSummarized(ctx context.Context, cl *kgo.Client, listed []GroupSummary, names []string) error {
 	wanted, byType := map[string]bool{}, map[string][]string{}
 	for _, name := range names {
 		wanted[name] = true

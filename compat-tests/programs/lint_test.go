@@ -35,5 +35,8 @@ func TestPythonPassesRuffAndMypy(t *testing.T) {
 func TestJavaScriptPassesESLint(t *testing.T) {
 	modules, err := h.NodeModules()
 	require.NoError(t, err)
-	h.Run(t, h.JavaScript(filepath.Join(modules, ".bin", "eslint"), "--max-warnings", "0"))
+	eslint := h.JavaScript(filepath.Join(modules, ".bin", "eslint"), "--max-warnings", "0",
+		"--config", h.Path("programs", "javascript", "eslint.config.js"), "console", "compat-tests/programs/javascript")
+	eslint.Dir = h.Path("..")
+	h.Run(t, eslint)
 }
