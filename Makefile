@@ -9,7 +9,7 @@ SUITES ?= ./...
 RUN ?= .
 COMPAT = cd compat-tests && COMPAT_WEIR="$(CURDIR)/bin/weir" COMPAT_BROKER="$(BROKER)" COMPAT_BOOTSTRAP="$(BOOTSTRAP)"
 
-.PHONY: build install dist install-test test simulate fuzz lint compat compat-full compose-test bench
+.PHONY: build install dist install-test test simulate fuzz lint compat compat-full compose-test bench race chaos sick-disks roll soak
 
 build:
 	CGO_ENABLED=0 go build -o bin/weir ./cmd/weir
@@ -28,6 +28,10 @@ install-test:
 
 test:
 	CGO_ENABLED=0 go test ./...
+
+# The tests that run whole nodes, and clusters of them, in one process. The race detector needs a C compiler.
+race:
+	CGO_ENABLED=1 go test -race ./broker ./cluster ./cluster/etcd
 
 # SEEDS=n runs n seeds, from FIRST on. SEED=n replays one and prints all that happens.
 SEEDS ?= 2000
@@ -58,3 +62,22 @@ compose-test:
 
 bench: build
 	$(COMPAT) go run ./bench $(BENCH)
+
+# These four need root on Linux. CHAOS adds options; CHAOS=-help lists them.
+RUN_CHAOS = $(COMPAT) go run ./chaos
+
+chaos: build
+	$(RUN_CHAOS) -duration 1h $(CHAOS) faults
+
+sick-disks: build
+	$(RUN_CHAOS) $(CHAOS) disks
+
+# EARLIER is the commit to upgrade from.
+EARLIER ?= 1667ed2
+roll: build
+	rm -rf .cache/earlier && mkdir -p .cache/earlier && git archive --output .cache/earlier/source.tar $(EARLIER)
+	cd .cache/earlier && tar -xf source.tar && CGO_ENABLED=0 go build -buildvcs=false -o weir ./cmd/weir
+	$(RUN_CHAOS) -earlier "$(CURDIR)/.cache/earlier/weir" $(CHAOS) roll
+
+soak: build
+	$(RUN_CHAOS) -duration 30m $(CHAOS) soak
