@@ -99,6 +99,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 			return err
 		}
 		n.txns = n.newTxnCoordinator()
+		options.Load = n.replicas.Load
 		options.Identity, options.Stamp, options.Local = n.store.Identity(), n.store.Stamp, n.openAccess(n.openGroups(n.replicas))
 	}
 	// Joining applies the first metadata, which starts work that needs the rest of the node.

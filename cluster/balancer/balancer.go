@@ -42,12 +42,12 @@ type Balancer struct {
 	// since is when each broker, registered or only named as a replica, last came up or went down.
 	since map[int32]presence
 
-	rounds    int
-	plannedAt time.Time
-	settings  config.Balancing
-	revision  int64
-	busy      bool // the last round left moves in progress
-	spreading bool // an imbalance has passed the wide tolerance, and is being taken down to the narrow one
+	rounds              int
+	plannedAt           time.Time
+	settings            config.Balancing
+	revision, deletions int64
+	busy                bool // the last round left moves in progress
+	spreading           bool // an imbalance has passed the wide tolerance, and is being taken down to the narrow one
 }
 
 type presence struct {
@@ -70,7 +70,10 @@ func (b *Balancer) Plan(image *metadata.Image, cfg *config.Broker, now time.Time
 		return nil
 	}
 	b.rounds, b.plannedAt, b.settings, b.revision = b.rounds+1, now, settings, image.Revision
-	b.forgetDeleted(image)
+	if image.Deletions != b.deletions {
+		b.deletions = image.Deletions
+		b.forgetDeleted(image)
+	}
 
 	c := newCluster(image, cfg, &b.loads, b.rounds)
 	settled := true

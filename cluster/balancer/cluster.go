@@ -57,21 +57,23 @@ func newCluster(image *metadata.Image, cfg *config.Broker, known *loads, round i
 	c := &cluster{byID: map[int32]*broker{}, partitions: make([]partition, 0, image.PartitionCount()), round: round}
 	drained := cfg.Balancing().Drained
 	find := func(id int32) *broker {
-		if c.byID[id] == nil {
-			b := &broker{id: id, up: image.Brokers[id].Active(), drained: slices.Contains(drained, id), disk: known.disks[id]}
+		b := c.byID[id]
+		if b == nil {
+			b = &broker{id: id, up: image.Brokers[id].Active(), drained: slices.Contains(drained, id), disk: known.disks[id]}
+			b.held = make([]*partition, 0, 4*image.PartitionCount()/max(len(image.Brokers), 1))
 			if registered := image.Brokers[id]; registered != nil {
 				b.rack = registered.Rack
 			}
 			c.byID[id], c.brokers = b, append(c.brokers, b)
 		}
-		return c.byID[id]
+		return b
 	}
 	for id := range image.Brokers {
 		find(id)
 	}
 	replicas := make([]*broker, 0, 3*image.PartitionCount())
 	for topic := range image.Topics() {
-		policy := cfg.Topic(topic.Configs, 1).BalancerPartitions
+		policy, measured := cfg.Topic(topic.Configs, 1).BalancerPartitions, known.topics[topic.ID]
 		for i, state := range topic.Partitions {
 			first := len(replicas)
 			for _, id := range state.Replicas {
@@ -79,20 +81,20 @@ func newCluster(image *metadata.Image, cfg *config.Broker, known *loads, round i
 					replicas = append(replicas, b)
 				}
 			}
-			c.add(partition{id: protocol.PartitionID{Topic: topic.ID, Index: int32(i)}, state: state,
-				replicas: slices.Clip(replicas[first:]), movable: obstacle(policy, state) == ""}, known)
+			c.partitions = append(c.partitions, partition{id: protocol.PartitionID{Topic: topic.ID, Index: int32(i)}, state: state,
+				replicas: slices.Clip(replicas[first:]), movable: obstacle(policy, state) == ""})
+			p := &c.partitions[len(c.partitions)-1]
+			if i < len(measured) {
+				p.bytes, p.written, p.served = float64(measured[i].last.Bytes), measured[i].written, measured[i].served
+			}
+			c.account(p)
 		}
 	}
 	slices.SortFunc(c.brokers, func(a, b *broker) int { return cmp.Compare(a.id, b.id) })
 	return c
 }
 
-func (c *cluster) add(added partition, known *loads) {
-	c.partitions = append(c.partitions, added)
-	p := &c.partitions[len(c.partitions)-1]
-	if h := known.partitions[p.id]; h != nil {
-		p.bytes, p.written, p.served = float64(h.last.Bytes), h.written, h.served
-	}
+func (c *cluster) account(p *partition) {
 	for i, b := range p.replicas {
 		if b.load.add(p.weight(i == 0), 1); p.movable {
 			b.held = append(b.held, p)

@@ -27,11 +27,14 @@ type PartitionLoad struct {
 }
 
 type loads struct {
-	disks      map[int32]disk
-	partitions map[protocol.PartitionID]*history
+	disks  map[int32]disk
+	topics map[protocol.TopicID][]history // by partition
 }
 
-type disk struct{ total, free int64 }
+type disk struct {
+	total, free int64
+	reports     int
+}
 
 // history outlives changes of leader, which would otherwise make a partition look idle.
 type history struct {
@@ -42,18 +45,23 @@ type history struct {
 }
 
 func newLoads() loads {
-	return loads{disks: map[int32]disk{}, partitions: map[protocol.PartitionID]*history{}}
+	return loads{disks: map[int32]disk{}, topics: map[protocol.TopicID][]history{}}
 }
 
 // Observe takes a broker's report.
-func (l *loads) Observe(report *Report, now time.Time) {
-	l.disks[report.Broker] = disk{report.TotalBytes, report.FreeBytes}
+func (l *loads) Observe(report *Report, image *metadata.Image, now time.Time) {
+	l.disks[report.Broker] = disk{report.TotalBytes, report.FreeBytes, l.disks[report.Broker].reports + 1}
 	for _, load := range report.Led {
-		h := l.partitions[load.Partition]
+		id := load.Partition
+		if image.Partition(id) == nil {
+			continue
+		}
+		if known := l.topics[id.Topic]; int(id.Index) >= len(known) {
+			l.topics[id.Topic] = append(known, make([]history, len(image.TopicByID(id.Topic).Partitions)-len(known))...)
+		}
+		h := &l.topics[id.Topic][id.Index]
 		switch {
-		case h == nil:
-			h = new(history)
-			l.partitions[load.Partition] = h
+		case h.at.IsZero():
 		case load.LeaderEpoch < h.last.LeaderEpoch:
 			continue
 		case load.LeaderEpoch == h.last.LeaderEpoch && now.After(h.at):
@@ -66,12 +74,9 @@ func (l *loads) Observe(report *Report, now time.Time) {
 	}
 }
 
-// hasHeard is false for a broker of a release that has no balancer.
-func (l *loads) hasHeard(broker int32) bool {
-	_, ok := l.disks[broker]
-	return ok
-}
+// hasHeard is true once there are reports enough to tell traffic by. A release that has no balancer sends none.
+func (l *loads) hasHeard(broker int32) bool { return l.disks[broker].reports >= 3 }
 
 func (l *loads) forgetDeleted(image *metadata.Image) {
-	maps.DeleteFunc(l.partitions, func(id protocol.PartitionID, _ *history) bool { return image.Partition(id) == nil })
+	maps.DeleteFunc(l.topics, func(id protocol.TopicID, _ []history) bool { return image.TopicByID(id) == nil })
 }

@@ -5,30 +5,48 @@ import (
 	"slices"
 )
 
-// sampleSize is how many of a broker's replicas are weighed for one move. Each round takes others.
-const sampleSize = 256
+// A round weighs this many of a broker's replicas for one move, and this many partitions for another
+// leader. The next round takes others.
+const (
+	sampleSize       = 128
+	leaderSampleSize = 16_384
+)
 
 // spread plans up to limit moves that make the load more even. Leaders go first, since that copies nothing.
 func (c *cluster) spread(within tolerance, limit int) {
 	limit = min(len(c.moves)+limit, maxMovesARound)
 	c.spreadLeaders(&within, limit)
-	for before := -1; len(c.moves) > before; {
+	for before := -1; len(c.moves) > before && len(c.moves) < limit; {
 		before = len(c.moves)
+		// Lesser imbalances wait, since mending a great one often mends them too.
+		least := 0.0
 		for _, pair := range c.unevenPairs(&within) {
-			if len(c.moves) >= limit {
-				return
+			if len(c.moves) >= limit || pair.urge < least {
+				break
 			}
-			if p := c.bestReplica(pair.from, pair.to, &within); p != nil {
+			busy := pair.to.receiving >= moveBudget
+			if !busy {
+				p := c.bestReplica(pair.from, pair.to, &within)
+				if p == nil {
+					continue
+				}
 				c.replace(p, pair.from, pair.to, Replicas)
 			}
+			least = max(least, pair.urge/2)
 		}
 	}
 }
 
+// uneven reports whether any broker is beyond the tolerance in one of the dimensions.
+func (c *cluster) uneven(within *tolerance, dimensions ...int) bool {
+	return slices.ContainsFunc(c.brokers, func(b *broker) bool {
+		return b.takes() && slices.ContainsFunc(dimensions, func(d int) bool { return beyond(c.excess(b, d), within[d]) != 0 })
+	})
+}
+
 func (c *cluster) spreadLeaders(within *tolerance, limit int) {
-	for before := -1; len(c.moves) > before; {
-		before = len(c.moves)
-		for i := range c.partitions {
+	if c.uneven(within, leaderCount, servedRate) {
+		for i := range min(len(c.partitions), leaderSampleSize) {
 			if len(c.moves) >= limit {
 				return
 			}
@@ -51,7 +69,7 @@ func (c *cluster) spreadLeaders(within *tolerance, limit int) {
 // scatter maps 0 to n-1 onto themselves, in an order that differs with the round.
 func (c *cluster) scatter(i, n int) int {
 	const prime = 2_147_483_647
-	return (i + c.round*sampleSize) % n * prime % n
+	return (i + c.round*leaderSampleSize) % n * prime % n
 }
 
 type pair struct {
@@ -75,7 +93,7 @@ func (c *cluster) unevenPairs(within *tolerance) (pairs []pair) {
 // urge is zero unless from has too much of something that to lacks. Two brokers on the same side of
 // their shares would only pass on what must move again, unless racks keep them there.
 func (c *cluster) urge(from, to *broker, within *tolerance) (urge float64) {
-	if from == to || !from.takes() || !to.takes() || to.receiving >= moveBudget {
+	if from == to || !from.takes() || !to.takes() {
 		return 0
 	}
 	for _, d := range [...]int{replicaCount, diskBytes, writtenRate, servedRate} {

@@ -184,7 +184,7 @@ func (n *Node) serve(ctx context.Context, req request) reply {
 	case req.Heartbeat != nil:
 		return r.heartbeat(*req.Heartbeat)
 	case req.Load != nil:
-		n.balancing.with(r, func(b *balancer.Balancer) { b.Observe(req.Load, n.clock.Now()) })
+		n.balancing.with(r, func(b *balancer.Balancer) { b.Observe(req.Load, n.opts.Images.Image(), n.clock.Now()) })
 		return reply{}
 	default:
 		return r.submit(ctx, req)
