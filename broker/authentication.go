@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -203,6 +205,9 @@ func (n *Node) checkStoreEdit(e *edit, replace bool) error {
 		}
 		if e.name == "" {
 			return protocol.Errorf(kerr.InvalidRequest, "%.200s cannot be set for all brokers; set it for each broker", change.Name)
+		}
+		if strings.HasSuffix(change.Name, ".max.connection.creation.rate") && slices.ContainsFunc(n.listeners, func(l *listener) bool { return l.name == name }) {
+			continue
 		}
 		var server *security.ServerTLS
 		for _, l := range n.listeners {

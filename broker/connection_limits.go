@@ -21,23 +21,40 @@ const resolveTimeout = 5 * time.Second
 // connSet counts open connections.
 type connSet struct {
 	overrides hostLimits
+	arrivals  pacer
 
+	mu     sync.Mutex
+	total  int
+	byHost map[netip.Addr]int
+}
+
+// pacer spaces out new connections.
+type pacer struct {
 	mu       sync.Mutex
-	total    int
-	byHost   map[netip.Addr]int
 	arrivals *rate.Limiter
 }
 
-// pace waits until max.connection.creation.rate allows one more connection, or ctx ends.
-func (s *connSet) pace(ctx context.Context, limits *config.Broker) {
-	perSecond := max(limits.MaxConnectionCreationRate, 1)
-	s.mu.Lock()
-	if s.arrivals == nil || s.arrivals.Burst() != perSecond {
-		s.arrivals = rate.NewLimiter(rate.Limit(perSecond), perSecond)
+// wait returns once the rate allows one more connection, or ctx ends.
+func (p *pacer) wait(ctx context.Context, perSecond int) {
+	perSecond = max(perSecond, 1)
+	p.mu.Lock()
+	if p.arrivals == nil || p.arrivals.Burst() != perSecond {
+		p.arrivals = rate.NewLimiter(rate.Limit(perSecond), perSecond)
 	}
-	arrivals := s.arrivals
-	s.mu.Unlock()
+	arrivals := p.arrivals
+	p.mu.Unlock()
 	_ = arrivals.Wait(ctx) // It fails only when the node stops, which ends the connection too.
+}
+
+// pace holds a listener to its own max.connection.creation.rate, and to the node's.
+func (n *Node) pace(ctx context.Context, l *listener) {
+	limits := n.config()
+	if own, ok := limits.ListenerConnectionRate(l.name); ok {
+		l.arrivals.wait(ctx, own)
+	}
+	if !l.spared {
+		n.conns.arrivals.wait(ctx, limits.MaxConnectionCreationRate)
+	}
 }
 
 func (s *connSet) admit(host netip.Addr, spared bool, limits *config.Broker) error {

@@ -22,8 +22,9 @@ type listener struct {
 	*net.TCPListener
 	name string
 	// spared exempts a listener that only brokers use from the limits that clients could use up.
-	spared bool
-	gate   *gate
+	spared   bool
+	gate     *gate
+	arrivals pacer
 }
 
 // listen binds every client listener and returns the addresses to advertise.
@@ -71,9 +72,7 @@ func (n *Node) accept(ctx context.Context, l *listener) {
 			}
 			continue
 		}
-		if !l.spared {
-			n.conns.pace(ctx, n.config())
-		}
+		n.pace(ctx, l)
 		n.serving.start(func(ctx context.Context) { n.serveSocket(ctx, l, socket) })
 	}
 }

@@ -1,6 +1,10 @@
 package broker
 
-import "github.com/twmb/franz-go/pkg/kmsg"
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
 
 func mapped[A, B any](items []A, convert func(A) B) []B {
 	converted := make([]B, len(items))
@@ -10,8 +14,8 @@ func mapped[A, B any](items []A, convert func(A) B) []B {
 	return converted
 }
 
-// refuseItems gives every item of a request the same error, for the APIs whose refusals list their
-// items. It reports whether this is one of them.
+// refuseItems gives every item of a request the same error, for the APIs whose refusals hold more
+// than a code. It reports whether this is one of them.
 func refuseItems(request kmsg.Request, response kmsg.Response, code int16, message *string) bool {
 	switch req := request.(type) {
 	case *kmsg.CreateACLsRequest:
@@ -28,6 +32,11 @@ func refuseItems(request kmsg.Request, response kmsg.Response, code int16, messa
 		})
 	case *kmsg.AlterUserSCRAMCredentialsRequest:
 		response.(*kmsg.AlterUserSCRAMCredentialsResponse).Results = refuseCredentials(req, code, message)
+	case *kmsg.DescribeUserSCRAMCredentialsRequest:
+		response.(*kmsg.DescribeUserSCRAMCredentialsResponse).Results = slices.Repeat(
+			[]kmsg.DescribeUserSCRAMCredentialsResponseResult{{ErrorCode: code, ErrorMessage: message}}, len(req.Users))
+	case *kmsg.InitProducerIDRequest:
+		response.(*kmsg.InitProducerIDResponse).ProducerEpoch = -1
 	case *kmsg.WriteTxnMarkersRequest:
 		response.(*kmsg.WriteTxnMarkersResponse).Markers = mapped(req.Markers, func(m kmsg.WriteTxnMarkersRequestMarker) kmsg.WriteTxnMarkersResponseMarker {
 			return refusedMarker(m, code)

@@ -13,6 +13,8 @@ const (
 	maxNameLength  = 250
 )
 
+const connectionRate = "max.connection.creation.rate"
+
 // listenerScoped matches a setting for one listener, and perhaps for one SASL mechanism on it.
 var listenerScoped = regexp.MustCompile(`^listener\.name\.([^.A-Z]+)\.(?:([^.A-Z]+)\.(sasl\..+|connections\.max\.reauth\.ms)|(.+))$`)
 
@@ -30,17 +32,17 @@ func (t table) find(name string) *setting {
 		return nil
 	}
 	s := *general
-	s.name, s.dynamic, s.fallbacks = name, isStoreSetting(general.name), nil
+	s.name, s.dynamic, s.fallbacks = name, isStoreSetting(general.name) || general.name == connectionRate, nil
 	return &s
 }
 
 func variesByListener(name string) bool {
 	return strings.HasPrefix(name, "ssl.") || strings.HasPrefix(name, "sasl.") && !strings.HasPrefix(name, "sasl.scram.initial.") ||
-		name == "connections.max.reauth.ms" || name == "principal.builder.class"
+		name == "connections.max.reauth.ms" || name == "principal.builder.class" || name == connectionRate
 }
 
 func notPerListener(name string) error {
-	return fmt.Errorf("%q is not supported: only ssl.* and sasl.* settings and connections.max.reauth.ms can be set for single listeners. "+
+	return fmt.Errorf("%q is not supported: only ssl.* and sasl.* settings, connections.max.reauth.ms and max.connection.creation.rate can be set for single listeners. "+
 		"Write the listener's name in lower case, and in a variable, an underscore in it as two", name)
 }
 
@@ -91,6 +93,15 @@ func (b *Broker) ListenerSettings(listener, mechanism string) func(name string) 
 		}
 		return b.view().get(name)
 	}
+}
+
+// ListenerConnectionRate returns a listener's own max.connection.creation.rate, if it has one.
+func (b *Broker) ListenerConnectionRate(listener string) (perSecond int, ok bool) {
+	value, ok := b.values.given(listenerPrefix + strings.ToLower(listener) + "." + connectionRate)
+	if !ok {
+		return 0, false
+	}
+	return int(wholeNumber(value)), true
 }
 
 // strayListenerSettings names those for a listener or mechanism that the node does not have.

@@ -2,8 +2,10 @@ package access
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
+	"os"
 	"testing"
 	"time"
 
@@ -210,6 +212,44 @@ func TestAnAddressThatConnectsTooFastIsTurnedAway(t *testing.T) {
 		require.True(t, served(3), "another address is refused")
 	}
 	h.Until(t, "the address to be served again", func() bool { return served(2) })
+}
+
+func TestAListenerHasAConnectionRateOfItsOwn(t *testing.T) {
+	t.Parallel()
+	slow, err := h.FreeAddr()
+	require.NoError(t, err)
+	c := h.Start(t, h.Options{NoStart: true, Props: h.Props{
+		"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SLOW:PLAINTEXT", "listener.name.slow.max.connection.creation.rate": "1",
+	}})
+	c.Node(1).Props["listeners"] += ",SLOW://" + slow
+	c.Node(1).Props["advertised.listeners"] += ",SLOW://" + slow
+	require.NoError(t, c.Start())
+	// A connection that waits its turn is not answered within half a second, but is in the end.
+	waits := func() bool {
+		conn := h.Connect(t, slow)
+		conn.Timeout = 500 * time.Millisecond
+		_, err := conn.RoundTrip(&kmsg.ApiVersionsRequest{})
+		if conn.Timeout = h.Patience; os.IsTimeout(err) {
+			_, err := conn.ReadFrame()
+			require.NoError(t, err)
+		}
+		return os.IsTimeout(err)
+	}
+	serves := func(addr string) { // At one a second, this would outlast the test's patience.
+		h.Do(t, h.Connect(t, addr), 0, &kmsg.ApiVersionsRequest{})
+		for i, ctx := 0, h.Context(t); i < 2*int(h.Patience.Seconds()); i++ {
+			_, err := h.Ask(addr, &kmsg.ApiVersionsRequest{})
+			require.NoError(t, errors.Join(err, ctx.Err()))
+		}
+	}
+	h.Until(t, "a connection to wait", waits)
+	serves(c.Node(1).Addr)
+	raised := h.Do(t, h.Connect(t, c.Node(1).Addr), 1, &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+		ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: "1",
+		Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "listener.name.slow.max.connection.creation.rate", Value: new("10000")}},
+	}}})
+	h.RequireCode(t, nil, raised.Resources[0].ErrorCode)
+	serves(slow)
 }
 
 func TestQuotaToolManagesUsersAndAddresses(t *testing.T) {
