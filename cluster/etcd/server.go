@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"net/url"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -82,10 +83,13 @@ func Start(o ServerOptions) (_ *Server, err error) {
 			err = fmt.Errorf("the metadata in %s cannot be read: %v", o.Dir, damage)
 		}
 	}()
+	hook := &panicHook{exit: os.Exit}
+	o.Logger = o.Logger.WithOptions(zap.WithPanicHook(hook))
 	etcd, err := newServer(o.serverConfig(), o.Secret)
 	if err != nil {
 		return nil, fmt.Errorf("starting etcd in %s: %w", o.Dir, err)
 	}
+	hook.started.Store(true)
 	etcd.Start()
 	s := &Server{etcd: etcd, address: o.Address, log: o.Logger}
 	s.network = sync.OnceValue(func() *network { return startNetwork(etcd) })
