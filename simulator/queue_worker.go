@@ -139,9 +139,9 @@ func (w *queueWorker) serve(t *task, req *kmsg.ShareFetchRequest) (*kmsg.ShareFe
 	err, records := kerr.ErrorForCode(r.Response.ErrorCode), r.Records
 	for _, topic := range r.Response.Topics {
 		for i := range topic.Partitions {
-			var data fetched
+			var data buffer
 			err = errors.Join(err, data.readSpans(records[0]))
-			topic.Partitions[i].Records, records = data.buffer, records[1:]
+			topic.Partitions[i].Records, records = data.bytes, records[1:]
 		}
 	}
 	return &r.Response, err
