@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/cluster"
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/metrics"
@@ -66,7 +67,7 @@ func (a accessFirst) Apply(image *metadata.Image, brokerEpoch int64) {
 
 func (n *Node) countDenials(ctx context.Context) {
 	for ctx.Err() == nil {
-		pause(ctx, audit.Period)
+		async.Sleep(ctx, audit.Period)
 		n.audit.EndPeriod()
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/quota"
 	"github.com/weirmq/weir/replication"
 	"github.com/weirmq/weir/security"
@@ -135,22 +136,14 @@ func (c *conn) endUsage() error {
 	}
 	wait, idle := u.mutedUntil.Sub(now), c.node.static.ConnectionsMaxIdle
 	if idle > 0 && wait > idle { // A client that has gone is noticed only by reading.
-		pause(c.ctx, idle)
+		async.Sleep(c.ctx, idle)
 		return errThrottledTooLong
 	}
-	pause(c.ctx, wait)
+	if !async.Sleep(c.ctx, wait) {
+		return hangUp{c.ctx.Err()}
+	}
 	c.now = time.Now()
-	if err := c.ctx.Err(); err != nil {
-		return hangUp{err}
-	}
 	return nil
-}
-
-func pause(ctx context.Context, period time.Duration) {
-	select {
-	case <-time.After(period):
-	case <-ctx.Done():
-	}
 }
 
 // capFetch keeps a reply within one burst, so that it can pass.
@@ -216,6 +209,6 @@ func (n *Node) paceAddress(ctx context.Context, l *listener, host netip.Addr) er
 		return nil
 	}
 	n.throttled[quota.Connections].Add(1)
-	pause(ctx, delay)
+	async.Sleep(ctx, delay)
 	return errConnectingTooFast
 }

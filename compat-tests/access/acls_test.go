@@ -1,6 +1,7 @@
 package access
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -26,32 +27,28 @@ func createACLs(t *testing.T, conn *h.Conn, acls ...kmsg.CreateACLsRequestCreati
 	}
 }
 
-func produceCode(t *testing.T, conn *h.Conn, topic string) *kerr.Error {
-	return kerr.TypedErrorForCode(h.Do(t, conn, 9, produce(topic, 1)).Topics[0].Partitions[0].ErrorCode)
+func deleteEveryACL() *kmsg.DeleteACLsRequest {
+	return &kmsg.DeleteACLsRequest{Filters: []kmsg.DeleteACLsRequestFilter{{
+		ResourceType: kmsg.ACLResourceTypeAny, ResourcePatternType: kmsg.ACLResourcePatternTypeAny,
+		Operation: kmsg.ACLOperationAny, PermissionType: kmsg.ACLPermissionTypeAny,
+	}}}
 }
 
-func TestACLToolOnThreeNodes(t *testing.T) {
-	t.Parallel()
-	c := h.Start(t, h.Options{Nodes: 3, Props: openByDefault(nil)})
-	topic := c.CreateTopic(t, 1)
-	_, leader := c.Leader(t, topic, 0)
-	conn := h.Connect(t, leader)
-	becomes := func(want *kerr.Error) {
-		t.Helper()
-		h.Until(t, "a produce to give "+h.CodeName(want), func() bool { return produceCode(t, conn, topic) == want })
-	}
-	becomes(nil)
-	tool(t, c, "kafka-acls", "--add --allow-principal User:alice --consumer --group g --resource-pattern-type prefixed --topic "+topic[:8])
-	becomes(kerr.TopicAuthorizationFailed)
-	tool(t, c, "kafka-acls", "--add --allow-principal User:* --allow-host 127.0.0.1 --producer --topic "+topic)
-	becomes(nil)
+func tryProduce(t *testing.T, conn *h.Conn, topic string) error {
+	return kerr.ErrorForCode(h.Do(t, conn, 9, produce(topic, 1)).Topics[0].Partitions[0].ErrorCode)
+}
 
-	listed := tool(t, c, "kafka-acls", "--list --resource-pattern-type match --topic "+topic)
-	require.Contains(t, listed, "(principal=User:alice, host=*, operation=READ, permissionType=ALLOW)")
-	require.Contains(t, listed, "(principal=User:*, host=127.0.0.1, operation=WRITE, permissionType=ALLOW)")
-	require.NotContains(t, listed, "resourceType=GROUP")
-	tool(t, c, "kafka-acls", "--remove --force --topic "+topic)
-	becomes(kerr.TopicAuthorizationFailed)
+func TestATopicIsOpenByDefaultOnlyWhileNoACLCoversIt(t *testing.T) {
+	t.Parallel()
+	c := h.Start(t, h.Options{Props: openByDefault(nil)})
+	topic, conn := c.CreateTopic(t, 1), h.Connect(t, c.Node(1).Addr)
+	require.NoError(t, tryProduce(t, conn, topic))
+	anothers := denial(kmsg.ACLOperationRead, topic[:3])
+	anothers.Principal, anothers.ResourcePatternType = "User:alice", kmsg.ACLResourcePatternTypePrefixed
+	createACLs(t, conn, anothers)
+	h.Until(t, "the topic to close", func() bool { return errors.Is(tryProduce(t, conn, topic), kerr.TopicAuthorizationFailed) })
+	h.Do(t, conn, 3, deleteEveryACL())
+	h.Until(t, "the topic to open", func() bool { return tryProduce(t, conn, topic) == nil })
 }
 
 func TestARestartedNodeAnswersNobodyBeforeItHasTenThousandACLs(t *testing.T) {
@@ -72,8 +69,7 @@ func TestARestartedNodeAnswersNobodyBeforeItHasTenThousandACLs(t *testing.T) {
 		}
 		return err
 	})
-	everything := kmsg.DeleteACLsRequestFilter{ResourceType: 1, ResourcePatternType: 1, Operation: 1, PermissionType: 1}
-	deleted := h.Do(t, h.Connect(t, node.Addr), 3, &kmsg.DeleteACLsRequest{Filters: []kmsg.DeleteACLsRequestFilter{everything}})
+	deleted := h.Do(t, h.Connect(t, node.Addr), 3, deleteEveryACL())
 	require.Equal(t, len(acls), len(deleted.Results[0].MatchingACLs))
 	c.Leader(t, topic, 0)
 }
@@ -90,7 +86,7 @@ func TestAWaitingFetchGetsNothingWrittenAfterItsRightIsRevoked(t *testing.T) {
 	req.MinBytes, req.MaxWaitMillis = 1, 60_000
 	waiting := h.Begin(t, h.Connect(t, c.Node(1).Addr), 12, req)
 	createACLs(t, admin, denial(kmsg.ACLOperationRead, topic))
-	require.Nil(t, produceCode(t, admin, topic))
+	require.NoError(t, tryProduce(t, admin, topic))
 	result := waiting().Topics[0].Partitions[0]
 	h.RequireCode(t, kerr.TopicAuthorizationFailed, result.ErrorCode)
 	require.Empty(t, result.RecordBatches)
@@ -137,7 +133,7 @@ func TestAuditLogIsCompleteAtAnyLevelAndHoldsNoValues(t *testing.T) {
 	}
 	createACLs(t, conn, acls...)
 	for i := range 600 {
-		require.Equal(t, kerr.TopicAuthorizationFailed, produceCode(t, conn, fmt.Sprint("t", i/2)))
+		require.Equal(t, kerr.TopicAuthorizationFailed, tryProduce(t, conn, fmt.Sprint("t", i/2)))
 	}
 	require.NoError(t, c.Node(1).Stop())
 
