@@ -21,6 +21,9 @@ func (p *process) join(t *task) {
 		Config: p.settings, Logger: p.logger(), Store: p.seat, Images: p.seat, Scheduler: p.seat, CanLead: true, ClusterID: clusterID,
 		Broker: &controller.BrokerOptions{DirIDs: identity.DirIDs, LostUnsynced: identity.LostUnsynced, DirFailed: identity.DirFailed, Local: inspected{p, p.replicas}},
 	}
+	if p.shape.balances {
+		options.Load = p.replicas.Load
+	}
 	if p.shape.nodes > 1 {
 		options.Address, options.Transport = strconv.Itoa(int(p.id)), p.seat
 	}
@@ -71,11 +74,17 @@ func (p *process) proposeISRChanges(t *task) {
 		return
 	}
 	var results []controller.ISRResult
+	before := p.image
 	err := p.consult(t, requestTimeout, func(ctx context.Context) (err error) {
 		results, err = p.control.Client().AlterISR(ctx, p.id, batch.BrokerEpoch, batch.Changes)
 		return err
 	})
 	p.counts["ISR change"]++
+	for _, change := range batch.Changes {
+		if state := before.Partition(change.Partition); state != nil && state.Balancing {
+			p.counts["ISR change in a move of the balancer"]++
+		}
+	}
 	p.notef("proposed %+v: %v", batch.Changes, err)
 	p.replicas.FinishISRChanges(batch, results, err)
 }

@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"maps"
 	"strconv"
 	"time"
 
@@ -21,6 +22,7 @@ type shape struct {
 	skew                            time.Duration
 	thinkTime, faultGap             time.Duration
 	transientTopic, rebalances, rot bool
+	balances                        bool
 	group                           groupProtocol
 	shareGroup                      bool
 	olderTransactions               float64 // the share of transactional clients that speak the older protocol
@@ -42,6 +44,7 @@ func (s *simulation) chooseShape(nodes int) shape {
 	h.slowCheckpoints = h.largestValue < 1000 && s.chance(0.4)
 	h.rot = h.minISR > 1 && h.sync && s.chance(0.25)
 	h.shareGroup = s.chance(0.2)
+	h.balances = nodes > 3 && s.chance(0.3)
 	return h
 }
 
@@ -63,13 +66,13 @@ func (h shape) harshestStop() ending {
 
 // configChoice is all that varies between the settings of processes.
 type configChoice struct {
-	node                            int32
-	dirs, fetchBytes                string
-	sync, followerReads, rebalances bool
+	node                                      int32
+	dirs, fetchBytes                          string
+	sync, followerReads, rebalances, balances bool
 }
 
 func (s *simulation) config(node int32) *config.Broker {
-	choice := configChoice{node, s.shape.dirs, pick(s, "200", "4000", "1000000"), s.shape.sync, s.shape.followerReads, s.shape.rebalances}
+	choice := configChoice{node, s.shape.dirs, pick(s, "200", "4000", "1000000"), s.shape.sync, s.shape.followerReads, s.shape.rebalances, s.shape.balances}
 	if s.configs == nil {
 		s.configs = map[configChoice]*config.Broker{}
 	}
@@ -93,6 +96,11 @@ func (c configChoice) config() *config.Broker {
 		"group.consumer.min.heartbeat.interval.ms": "1", "group.consumer.heartbeat.interval.ms": "300",
 		"group.share.min.record.lock.duration.ms": "1000", "group.share.record.lock.duration.ms": strconv.Itoa(int(lockDuration.Milliseconds())),
 		"group.share.max.delivery.count.limit": strconv.Itoa(deliveryLimit),
+	}
+	if c.balances {
+		maps.Copy(settings, map[string]string{
+			"balancer.interval.ms": "300", "balancer.dead.broker.timeout.ms": "700", "balancer.partitions": "all", "balancer.bytes.per.second": "200000",
+		})
 	}
 	if c.followerReads {
 		settings["replica.selector.class"] = "org.apache.kafka.common.replica.RackAwareReplicaSelector"

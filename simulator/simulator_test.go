@@ -76,6 +76,7 @@ func TestNothingAcknowledgedIsLost(t *testing.T) {
 	for _, name := range []string{
 		"batch acknowledged", "batches fetched", "offset committed", "transaction committed", "retry recognised", "compaction",
 		"consumer passed by retention", "follower diverged", "ISR change", "logs compared for an election", "reassignment",
+		"ISR change in a move of the balancer",
 		"power cut", "kill", "full disk", "disk error", "disk wiped", "hung disk",
 		"pause", "network partition", "metadata write timed out and committed", "controller replaced", "frozen metadata store",
 		"bit flipped", "damage repaired", "topic deleted", "topic created again", "transaction committed by the older protocol", "commit of a former owner refused",
