@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 
 	"github.com/weirmq/weir/protocol"
@@ -22,6 +23,9 @@ const (
 	lockName       = ".lock"
 	kafkaMetaName  = "meta.properties"
 )
+
+// IdentityFile returns the file that every log directory has.
+func IdentityFile(dir string) string { return filepath.Join(dir, identityName) }
 
 // Identity says whose data a store holds, and how its last run ended.
 type Identity struct {

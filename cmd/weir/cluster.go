@@ -21,9 +21,10 @@ const controllerFlag = "bootstrap-controller"
 func newClusterCommand() *cobra.Command {
 	cmd := family("cluster", "Check, change, back up and recover a cluster",
 		newDescribeClusterCommand(), newExplainCommand(), newHealthCommand(), newSafeToStopCommand(), newMembersCommand(),
+		newBalanceCommand(), newDrainCommand(),
 		newBackupCommand(), newRestoreCommand(), newRecoverCommand(), newReclaimCommand())
-	cmd.Long = "describe and explain ask a broker, and so can health and 'members list'. The others find the cluster\n" +
-		"as `weir server` would: from a node's properties file, KAFKA_* variables and --override."
+	cmd.Long = "describe, explain, balance and drain ask a broker, and so can health and 'members list'. The others find\n" +
+		"the cluster as `weir server` would: from a node's properties file, KAFKA_* variables and --override."
 	return cmd
 }
 

@@ -17,6 +17,7 @@ func newRootCommand() *cobra.Command {
 		newConfigCommand(),
 		newConsumeCommand(),
 		newGroupCommand(),
+		newLogCommand(),
 		newProduceCommand(),
 		newServerCommand(),
 		newTopicCommand(),
