@@ -11,6 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
+
+	"github.com/weirmq/weir/async"
 )
 
 const (
@@ -66,7 +68,7 @@ func (r *Runtime[M]) Lead(index, epoch int32, log Log) {
 	next := &shard[M]{runtime: r, index: index, epoch: epoch, log: log, logger: r.options.Logger.With(zap.Int32("partition", index))}
 	next.host = next.newHost()
 	r.replace(index, next)
-	signal(r.loadDue)
+	async.Wake(r.loadDue)
 }
 
 // Resign discards a shard. Whatever waits on it fails with NOT_COORDINATOR.
@@ -162,7 +164,7 @@ func (r *Runtime[M]) tickBy(deadline time.Time) {
 	wanted := int64(deadline.Sub(r.began))
 	for current := r.nextTick.Load(); wanted < current; current = r.nextTick.Load() {
 		if r.nextTick.CompareAndSwap(current, wanted) {
-			signal(r.tickMoved)
+			async.Wake(r.tickMoved)
 		}
 	}
 }
@@ -178,12 +180,5 @@ func (r *Runtime[M]) eachShard(visit func(*shard[M])) {
 		if s := r.shard(index); s != nil {
 			visit(s)
 		}
-	}
-}
-
-func signal(wake chan struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
 	}
 }

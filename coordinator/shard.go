@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/protocol"
 )
 
@@ -215,7 +216,7 @@ func (s *shard[M]) tick() {
 	}
 	if s.phase == failed && !s.retryAt.After(now) {
 		s.phase = unloaded
-		signal(s.runtime.loadDue)
+		async.Wake(s.runtime.loadDue)
 	}
 }
 

@@ -1,18 +1,17 @@
 package replication
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/weirmq/weir/async"
+)
 
 // signal wakes one goroutine. Raising it twice is the same as raising it once.
 type signal chan struct{}
 
 func newSignal() signal { return make(signal, 1) }
 
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
+func (s signal) raise() { async.Wake(s) }
 
 // partitionQueue collects partitions for one worker. Callers keep a partition from joining twice.
 type partitionQueue struct {

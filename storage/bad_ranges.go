@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
+
+	"github.com/weirmq/weir/async"
 )
 
 // maxBadRanges bounds what one segment remembers. Further damage is found again by each read that meets it.
@@ -105,7 +107,7 @@ func (d *damagedLogs) add(l *Log) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.logs[l] = true
-	signal(d.found)
+	async.Wake(d.found)
 }
 
 func (d *damagedLogs) remove(l *Log) {

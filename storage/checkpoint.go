@@ -3,6 +3,8 @@ package storage
 import (
 	"errors"
 	"slices"
+
+	"github.com/weirmq/weir/async"
 )
 
 // syncAllAbove is the number of files beyond which one sync of the filesystem is cheaper than a sync
@@ -52,7 +54,7 @@ func (l *Log) dropExpiredSegments() []*segment {
 
 func (d *dir) wantCheckpoint() {
 	d.checkpointWanted.Store(true)
-	signal(d.work)
+	async.Wake(d.work)
 }
 
 // checkpoint saves every changed log, which frees the journal up to where the checkpoint began.

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/storage/vfs"
 )
@@ -116,7 +117,7 @@ func (d *dir) report(r failureReport) {
 	d.mu.Lock()
 	d.reports = append(d.reports, r)
 	d.mu.Unlock()
-	signal(d.journal.wake)
+	async.Wake(d.journal.wake)
 }
 
 func (d *dir) reportFailures() {
@@ -144,7 +145,7 @@ func (d *dir) sortedLogs() []*Log {
 func (d *dir) updatePressure() {
 	_, position := d.journal.positions()
 	if d.flushDue(position) || d.journalHalfFull(position) {
-		signal(d.work)
+		async.Wake(d.work)
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/storage/vfs"
 )
@@ -210,14 +211,7 @@ func (j *journal) urgeAndUnlock(u urgency) {
 	j.open.urgency = max(j.open.urgency, u)
 	j.mu.Unlock()
 	if first {
-		signal(j.wake)
-	}
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
+		async.Wake(j.wake)
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/weirmq/weir/async"
 )
 
 // Run commits and maintains the directories until ctx ends.
@@ -24,7 +26,7 @@ func (s *Store) Run(ctx context.Context) {
 
 // runCommits uses no timer: each group is whatever gathered while the one before it synced.
 func (d *dir) runCommits(ctx context.Context) {
-	defer context.AfterFunc(ctx, func() { signal(d.journal.wake) })()
+	defer context.AfterFunc(ctx, func() { async.Wake(d.journal.wake) })()
 	for ctx.Err() == nil {
 		<-d.journal.wake
 		// Writers that are ready to run get into this group instead of paying for the next.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/storage/vfs"
 )
@@ -46,19 +47,12 @@ func (d *dir) newScrub() *scrub {
 }
 
 func (d *dir) runScrubs(ctx context.Context) {
-	pause := func(length time.Duration) bool {
-		select {
-		case <-time.After(length):
-		case <-ctx.Done():
-		}
-		return ctx.Err() == nil
-	}
 	interval := d.store.config.Load().LogScrubInterval
-	for due := time.Now().Add(min(interval, firstScrubDelay)); pause(time.Until(due)); {
+	for due := time.Now().Add(min(interval, firstScrubDelay)); async.Sleep(ctx, time.Until(due)); {
 		due = time.Now().Add(interval)
 		for pass := d.newScrub(); len(pass.logs) > 0; {
 			seconds := float64(pass.step()) / float64(d.store.config.Load().LogScrubBytesPerSecond)
-			if seconds > 0 && !pause(time.Duration(seconds*float64(time.Second))) {
+			if seconds > 0 && !async.Sleep(ctx, time.Duration(seconds*float64(time.Second))) {
 				return
 			}
 		}

@@ -3,6 +3,7 @@ package storage
 import (
 	"strings"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/storage/vfs"
 )
 
@@ -26,7 +27,7 @@ func (d *dir) queueTrash(path string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.trash = append(d.trash, path)
-	signal(d.trashed)
+	async.Wake(d.trashed)
 }
 
 // removeTrash removes one thing from the trash, and reports whether to go on.

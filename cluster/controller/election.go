@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/protocol"
 )
@@ -26,7 +27,7 @@ func (n *Node) observe(election metadata.Election, readAt int64) {
 	if election.Node != old.Node || election.Incarnation != old.Incarnation {
 		n.target.replace()
 		n.target.replaced, n.target.replace = context.WithCancel(context.Background())
-		wake(n.doubt)
+		async.Wake(n.doubt)
 	}
 }
 
@@ -85,7 +86,7 @@ func (n *Node) claim() metadata.Election {
 
 // standBy looks at the election key whenever the controller is in doubt, and takes it if it should.
 func (n *Node) standBy(ctx context.Context) error {
-	wake(n.doubt)
+	async.Wake(n.doubt)
 	var how succession
 	for {
 		if err := n.clock.Pause(ctx, Forever, n.doubt); err != nil {

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/cluster/balancer"
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/config"
@@ -209,7 +210,7 @@ func (n *Node) Drain(ctx context.Context) error {
 	}
 	n.retired.Store(true)
 	if r := n.reign.Load(); r != nil {
-		wake(r.wake)
+		async.Wake(r.wake)
 		return errors.Join(err, n.clock.Pause(ctx, Forever, r.ended))
 	}
 	return err

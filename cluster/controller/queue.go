@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/protocol"
 )
 
@@ -77,7 +78,7 @@ func (r *reign) submit(ctx context.Context, req request) reply {
 	if !r.queue.add(j) {
 		return reply{Err: errNotController}
 	}
-	wake(r.wake)
+	async.Wake(r.wake)
 	switch {
 	case r.node.clock.Pause(ctx, Forever, j.done) == nil:
 		return j.reply
@@ -95,7 +96,7 @@ func (r *reign) collect(ctx context.Context) ([]*job, error) {
 	}
 	jobs, more := r.queue.take()
 	if more {
-		wake(r.wake)
+		async.Wake(r.wake)
 	}
 	return jobs, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/protocol"
 )
@@ -150,7 +151,7 @@ func (r *reign) load(ctx context.Context) (err error) {
 	r.machine = newMachine(r.node.opts.Config, now)
 	r.machine.begin(r.image, now)
 	r.machine.takeOver(cmp.Or(r.node.opts.ClusterID, r.node.newID().String()))
-	wake(r.wake)
+	async.Wake(r.wake)
 	return r.commit(ctx, false)
 }
 
@@ -241,7 +242,7 @@ func (r *reign) keepTime(ctx context.Context) {
 		r.mu.Lock()
 		r.detector.advance(r.node.clock.Now())
 		r.mu.Unlock()
-		wake(r.wake)
+		async.Wake(r.wake)
 	}
 }
 

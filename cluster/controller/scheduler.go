@@ -75,10 +75,3 @@ func (n *Node) start(work func()) (join func()) {
 	})
 	return func() { _ = n.clock.Pause(context.Background(), Forever, ended) } // That context never ends.
 }
-
-func wake(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
-}

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/protocol"
 )
@@ -48,7 +49,7 @@ func (n *Node) sendHeartbeats(ctx context.Context) error {
 		n.recordHeartbeat(to, result, n.clock.Now().Sub(began)+wait)
 		if len(rep.Inspect) > 0 {
 			n.inspect.Store(&inspection{rep.Inspect, rep.Revision})
-			wake(n.asked)
+			async.Wake(n.asked)
 		}
 		if revision := n.opts.Images.Image().Revision; revision != seen || revision >= rep.Revision {
 			progressAt, seen = began, revision
@@ -67,7 +68,7 @@ func (n *Node) recordHeartbeat(to target, result outcome, took time.Duration) {
 		n.standby.record(result, took)
 	}
 	if result != answered {
-		wake(n.doubt)
+		async.Wake(n.doubt)
 	}
 }
 

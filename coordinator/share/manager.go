@@ -20,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/protocol"
@@ -94,7 +95,7 @@ func (m *Manager) lockGroup(id string, create bool) *group {
 		if g == nil && create {
 			g = &group{manager: m, id: id, sessions: map[string]*session{}, queues: map[protocol.PartitionID]*queue{}}
 			m.groups[id] = g
-			raise(m.inUse)
+			async.Wake(m.inUse)
 		}
 		m.mu.Unlock()
 		if g == nil {
@@ -196,12 +197,5 @@ func (m *Manager) Run(ctx context.Context) {
 				tick = time.After(TickInterval)
 			}
 		}
-	}
-}
-
-func raise(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/weirmq/weir/async"
 	groups "github.com/weirmq/weir/coordinator/group"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/replication"
@@ -228,7 +229,7 @@ func (r *Request) Deadline() time.Time { return r.deadline }
 // Hunting reports whether the request is still looking for records.
 func (r *Request) Hunting() bool { return r.hunting }
 
-func (r *Request) raise() { raise(r.wake) }
+func (r *Request) raise() { async.Wake(r.wake) }
 
 // Poll reports whether the response is ready.
 func (r *Request) Poll(now time.Time) bool {
