@@ -5,7 +5,7 @@ func logSettings() []*setting {
 		row("log.dirs", list, null, "Directories that hold partitions, usually one for each disk.").from("log.dir", 1),
 		row("log.dir", list, "./weir-data", "Read when log.dirs is not set."),
 		row("metadata.log.dir", text, null, "Directory of the embedded etcd. Unless set, it is the first of log.dirs."),
-		row("log.dir.failure.timeout.ms", long, "30000", "How long a write or sync may hang before the node gives up its leaderships.").atLeast(1),
+		row("log.dir.failure.timeout.ms", long, "30000", "How long a write or sync may hang before the node gives up even the leaderships and ISR places that min.insync.replicas needs.").atLeast(1),
 		row("log.tail.cache.bytes", long, "134217728", "Memory for the newest batches of all partitions, from which up-to-date consumers and followers are served. Unless set, it is at most a sixteenth of memory.max.bytes.").atLeast(0),
 		row("log.retention.minutes", integer, null, "Read when log.retention.ms is not set."),
 		row("log.retention.hours", integer, "168", "Read when neither log.retention.ms nor log.retention.minutes is set."),

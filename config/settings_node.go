@@ -21,7 +21,7 @@ func nodeSettings() []*setting {
 		row("etcd.cert.file", text, null, "PEM file of the client certificate for an external etcd."),
 		row("etcd.key.file", text, null, "PEM file of the key for etcd.cert.file."),
 		row("broker.heartbeat.interval.ms", integer, "100", "Time between a broker's heartbeats to the controller.").atLeast(1),
-		row("broker.session.timeout.ms", integer, "2000", "Silence after which the controller fences a broker and moves its leaderships. Unless set, it is at least four heartbeats.").atLeast(1),
+		row("broker.session.timeout.ms", integer, "2000", "Silence after which the controller fences a broker and moves its leaderships. A disk may be slow for as long. Unless set, it is at least four heartbeats.").atLeast(1),
 		row("initial.broker.registration.timeout.ms", integer, "60000", "How long a starting broker that has reached etcd waits for a controller before it exits. It waits for etcd itself without limit.").atLeast(1),
 		row("controlled.shutdown.enable", boolean, "true", "Moves a node's leaderships to other replicas before it stops."),
 		row("auto.leader.rebalance.enable", boolean, "true", "Returns each partition to its preferred leader once that replica is in sync."),

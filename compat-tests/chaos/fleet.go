@@ -109,6 +109,7 @@ func (s *sandbox) withFleet(ctx context.Context, options fleetOptions, use func(
 func (f *fleet) start(ctx context.Context, options fleetOptions) (err error) {
 	settings := maps.Clone(commonSettings)
 	maps.Copy(settings, options.settings)
+	maps.Copy(settings, overrides)
 	f.cluster, err = h.Launch(h.Options{Broker: h.Weir, Nodes: options.nodes, Props: settings, Dir: f.box.dir, NoStart: true, Place: func(n *h.Node) {
 		n.Addr, n.ControllerAddr = net.JoinHostPort(addressOf(n.ID), clientPort), net.JoinHostPort(addressOf(n.ID), controllerPort)
 		n.Dir = filepath.Join(f.box.dir, fmt.Sprint("node", n.ID))

@@ -12,6 +12,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -36,11 +37,22 @@ var scenarios = map[string]func(context.Context, *sandbox) error{
 	"soak":   runSoak,
 }
 
+// overrides are settings for every node.
+var overrides = h.Props{}
+
 func main() {
 	log.SetFlags(log.Ltime | log.Lmicroseconds)
 	if len(os.Args) == 4 && os.Args[1] == deviceCommand {
 		exitWith(serveDevice(os.Args[2], os.Args[3]))
 	}
+	flag.Func("set", "NAME=VALUE, a setting for every node; may be repeated", func(setting string) error {
+		name, value, ok := strings.Cut(setting, "=")
+		if !ok {
+			return errors.New("it must be NAME=VALUE")
+		}
+		overrides[name] = value
+		return nil
+	})
 	flag.Parse()
 	scenario := scenarios[flag.Arg(0)]
 	if scenario == nil || flag.NArg() != 1 {
