@@ -40,6 +40,7 @@ var scenarios = []scenario{
 	{name: "tools", title: "Kafka's own perf-test tools, 1 node", run: (*bench).tools},
 	{name: "transactions", title: "Transactions, 1 node", run: (*bench).transactions},
 	{name: "commits", title: "Offset commits, 1 node", run: (*bench).commits},
+	{name: "queue", title: "A share group on one partition, 1 node", run: (*bench).queue},
 	{name: "compaction", title: "Compaction, 1 node", run: (*bench).compaction},
 	{name: "groups", title: "Groups settling, 1 node", run: (*bench).groups},
 	{name: "partitions", title: "Many partitions", run: (*bench).partitions},

@@ -17,6 +17,7 @@ var aclScripts = map[string]func(v visit, user string){
 	"idempotence":  idempotenceScript,
 	"transactions": transactionsScript,
 	"sessions":     sessionsScript,
+	"queues":       shareSessionsScript,
 	"expressions":  expressionsScript,
 	"management":   managementScript,
 }
@@ -131,7 +132,9 @@ func creationScript(v visit, user string) {
 }
 
 func idempotenceScript(v visit, user string) {
-	try := func(label string, want *kerr.Error) { outcome(v.as(user, label, initProducerID(nil, noProducer)), want) }
+	try := func(label string, want *kerr.Error) {
+		outcome(v.as(user, label, initProducerID(nil, noProducer)), want)
+	}
 	try("no rights", kerr.ClusterAuthorizationFailed)
 	v.grant(allow(user, "read_topic", v.name("a")), allow(user, "write_topic", v.name("bb")), deny(user, "write_topic", v.name("b...")))
 	try("a write that is overruled", kerr.ClusterAuthorizationFailed)

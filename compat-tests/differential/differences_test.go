@@ -4,17 +4,31 @@ package differential
 var differences = []difference{
 	{
 		when:   "ApiVersions",
-		kafka:  "Lists SASL, SCRAM, delegation tokens, share groups and streams groups, and the features `share.version`, `streams.version` and `kraft.version`",
+		kafka:  "Lists SASL, SCRAM, delegation tokens, the APIs of its share coordinator and streams groups, and the features `streams.version` and `kraft.version`",
 		weir:   "Does not list them",
 		reason: "They are not built, and weir advertises only what works",
 		shows: []string{
 			`^ApiVersions/.* ApiKeys\[SASL\w+\] is absent`,
 			`^ApiVersions/.* ApiKeys\[\w+SCRAMCredentials\] is absent`,
 			`^ApiVersions/.* ApiKeys\[\w+DelegationToken\] is absent`,
-			`^ApiVersions/.* ApiKeys\[\w*Share\w+\] is absent`,
+			`^ApiVersions/.* ApiKeys\[\w+ShareGroupState\w*\] is absent`,
 			`^ApiVersions/.* ApiKeys\[StreamsGroup\w+\] is absent`,
-			`^ApiVersions/.*Features\[(share|streams|kraft)\.version\] is absent`,
+			`^ApiVersions/.*Features\[(streams|kraft)\.version\] is absent`,
 		},
+	},
+	{
+		when:   "A share group's first heartbeat for a topic",
+		kafka:  "Assigns its partitions in a later heartbeat",
+		weir:   "Assigns them at once",
+		reason: "Their state is created in the same write",
+		shows:  []string{`^ShareGroupHeartbeat/.* a new topic: Assignment.TopicPartitions is .*, on Kafka null`},
+	},
+	{
+		when:   "DescribeShareGroupOffsets after an acknowledgement",
+		kafka:  "Gives the start offset from before it",
+		weir:   "Gives the one after it",
+		reason: "The start is stored with the acknowledgement that moves it",
+		shows:  []string{`^DescribeShareGroupOffsets/.* progress: .*StartOffset is 2, on Kafka 0`},
 	},
 	{
 		when:   "UpdateFeatures lowers a level",
@@ -175,7 +189,7 @@ var differences = []difference{
 		},
 	},
 	{
-		when:   "A change to an unknown broker setting, a `log.cleaner.*` setting, a TLS secret, a share group's setting, client metrics, or one broker's `unclean.leader.election.enable`",
+		when:   "A change to an unknown broker setting, a `log.cleaner.*` setting, a TLS secret, client metrics, or one broker's `unclean.leader.election.enable`",
 		kafka:  "Accepts it",
 		weir:   "`INVALID_CONFIG` or `INVALID_REQUEST`",
 		reason: "It would have no effect",
@@ -183,7 +197,6 @@ var differences = []difference{
 			`AlterConfigs/.* (broker|cluster) unknown setting: .*ErrorCode is INVALID_CONFIG, on Kafka NONE`,
 			`AlterConfigs/.* (broker|cluster) cleaner: .*ErrorCode is INVALID_REQUEST`,
 			`AlterConfigs/.* client metrics: .*ErrorCode is INVALID_REQUEST, on Kafka NONE`,
-			`AlterConfigs/.* share group: .*ErrorCode is INVALID_CONFIG, on Kafka NONE`,
 			`AlterConfigs/.* broker unclean elections: .*ErrorCode is INVALID_CONFIG, on Kafka NONE`,
 			`^DescribeConfigs/.*\.Configs\[ssl.key.password\]\.ReadOnly is true`,
 		},

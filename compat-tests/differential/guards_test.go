@@ -79,6 +79,34 @@ var guards = map[kmsg.Key]guard{
 		return offsetDelete(r.groupWithOffset(t), t, 0)
 	}},
 
+	kmsg.ShareGroupHeartbeat: {"read_group describe_topic", func(r *run) kmsg.Request {
+		t := r.topic("t", 1)
+		return member{group: r.shareGroup("g", t, 1), id: "a", topic: t.name}.shareEnter()
+	}},
+	kmsg.ShareGroupDescribe: {"describe_group describe_topic", func(r *run) kmsg.Request {
+		return &kmsg.ShareGroupDescribeRequest{GroupIDs: []string{r.shareMember("g", r.topic("t", 1), 1).group}, IncludeAuthorizedOperations: true}
+	}},
+	kmsg.ShareFetch: {"read_group read_topic", func(r *run) kmsg.Request {
+		a, _ := r.queue("t", []int{1})
+		return a.fetchRequest(nil)
+	}},
+	// Its right to a topic takes a session to show; see shareSessionsScript.
+	kmsg.ShareAcknowledge: {"read_group", func(r *run) kmsg.Request {
+		return (&sharer{group: r.name("g"), member: "a", epoch: 1}).acknowledgeRequest(nil)
+	}},
+	kmsg.DescribeShareGroupOffsets: {"describe_group describe_topic", func(r *run) kmsg.Request {
+		t := r.topic("t", 1)
+		return shareOffsetsOf(r.shareGroup("g", t, 1), t, 0)
+	}},
+	kmsg.AlterShareGroupOffsets: {"read_group read_topic", func(r *run) kmsg.Request {
+		t := r.topic("t", 1)
+		return alterShareOffsets(r.shareGroup("g", t, 1), t, 0, 0)
+	}},
+	kmsg.DeleteShareGroupOffsets: {"delete_group read_topic", func(r *run) kmsg.Request {
+		t := r.topic("t", 1)
+		return deleteShareOffsets(r.shareGroup("g", t, 1), t)
+	}},
+
 	kmsg.InitProducerID:     {"write_transactionalid", func(r *run) kmsg.Request { return initProducerID(new(r.name("p")), noProducer) }},
 	kmsg.AddPartitionsToTxn: {"write_transactionalid write_topic", func(r *run) kmsg.Request { return r.transactionalProducer("p").add(r.topic("t", 1), 0) }},
 	kmsg.AddOffsetsToTxn:    {"write_transactionalid read_group", func(r *run) kmsg.Request { return r.transactionalProducer("p").addOffsets(r.name("g")) }},

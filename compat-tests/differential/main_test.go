@@ -20,13 +20,20 @@ import (
 // The other settings stop Kafka from putting work off, and a busy machine from causing an election, so
 // that replies do not depend on timing.
 var props = h.Props{
-	"broker.session.timeout.ms":              "120000",
-	"replica.lag.time.max.ms":                "120000",
-	"offsets.topic.num.partitions":           "1",
-	"transaction.state.log.num.partitions":   "1",
-	"controller.quorum.append.linger.ms":     "0",
-	"group.consumer.assignment.interval.ms":  "0",
-	"group.consumer.assignor.offload.enable": "false",
+	"broker.session.timeout.ms":                        "120000",
+	"replica.lag.time.max.ms":                          "120000",
+	"offsets.topic.num.partitions":                     "1",
+	"transaction.state.log.num.partitions":             "1",
+	"controller.quorum.append.linger.ms":               "0",
+	"group.consumer.assignment.interval.ms":            "0",
+	"group.consumer.assignor.offload.enable":           "false",
+	"group.share.assignment.interval.ms":               "0",
+	"group.share.assignor.offload.enable":              "false",
+	"group.share.min.record.lock.duration.ms":          "1000",
+	"group.share.record.lock.duration.ms":              "60000",
+	"share.coordinator.state.topic.num.partitions":     "1",
+	"share.coordinator.state.topic.replication.factor": "1",
+	"share.coordinator.state.topic.min.isr":            "1",
 }
 
 // pair is the two clusters that every test in the package shares.

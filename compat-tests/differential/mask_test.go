@@ -28,10 +28,10 @@ var (
 // often lists in hash order, so order is compared only in the lists named by ordered.
 var (
 	identities = []string{
-		"Topic", "TopicID", "Partition", "Group", "Key", "Name", "TransactionalID", "MemberID", "ResourceName",
+		"Topic", "TopicID", "Partition", "Group", "GroupID", "Key", "Name", "TransactionalID", "MemberID", "ResourceName",
 		"ApiKey", "Dir", "NodeID", "ReplicaID", "ProducerID", "Feature",
 	}
-	ordered = []string{"Replicas", "ConfigSynonyms", "AbortedTransactions", "Batches", "Records", "Headers"}
+	ordered = []string{"Replicas", "ConfigSynonyms", "AbortedTransactions", "Batches", "Records", "Headers", "AcquiredRecords"}
 )
 
 // masker turns replies into trees, hiding what two correct brokers cannot share. An ID becomes an
@@ -53,7 +53,7 @@ func (m *masker) alias(kind string, id any) string {
 func (m *masker) mask(owner, field string, v reflect.Value) (masked any, ok bool) {
 	positive := v.CanInt() && v.Int() > 0 || v.CanUint() && v.Uint() > 0
 	switch {
-	case field == "ErrorMessage":
+	case strings.HasSuffix(field, "ErrorMessage"):
 		return "<wording>", true
 	case field == "Documentation" && !v.IsNil():
 		return "<wording>", true
@@ -61,7 +61,7 @@ func (m *masker) mask(owner, field string, v reflect.Value) (masked any, ok bool
 		return h.CodeName(kerr.TypedErrorForCode(int16(v.Int()))), true
 	case field == "ApiKey":
 		return kmsg.NameForKey(int16(v.Int())), true
-	case field == "RecordBatches" && v.Len() > 0:
+	case (field == "RecordBatches" || field == "Records" && strings.HasPrefix(owner, "ShareFetch")) && v.Len() > 0:
 		return m.describe(owner, "Batches", reflect.ValueOf(decodeBatches(v.Bytes()))), true
 	case strings.HasSuffix(field, "ProducerID") && v.Int() >= 0:
 		return m.alias("producer", v.Int()), true

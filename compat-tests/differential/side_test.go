@@ -60,7 +60,9 @@ func (r *run) findCoordinator(kind int8) (id int32) {
 // route is the node that a client would send a request to.
 func (s *side) route(req kmsg.Request) int32 {
 	switch req.(type) {
-	case kmsg.GroupCoordinatorRequest, *kmsg.ListGroupsRequest, *kmsg.ConsumerGroupHeartbeatRequest, *kmsg.ConsumerGroupDescribeRequest:
+	case kmsg.GroupCoordinatorRequest, *kmsg.ListGroupsRequest, *kmsg.ConsumerGroupHeartbeatRequest, *kmsg.ConsumerGroupDescribeRequest,
+		*kmsg.ShareGroupHeartbeatRequest, *kmsg.ShareGroupDescribeRequest, *kmsg.DescribeShareGroupOffsetsRequest,
+		*kmsg.AlterShareGroupOffsetsRequest, *kmsg.DeleteShareGroupOffsetsRequest:
 		return s.groupCoordinator
 	case kmsg.TxnCoordinatorRequest, *kmsg.ListTransactionsRequest, *kmsg.DescribeTransactionsRequest:
 		return s.txnCoordinator

@@ -46,6 +46,14 @@ var cases = map[kmsg.Key]func(r *run, version int16){
 	kmsg.OffsetFetch:            offsetFetchCase,
 	kmsg.OffsetDelete:           offsetDeleteCase,
 
+	kmsg.ShareGroupHeartbeat:       shareGroupHeartbeatCase,
+	kmsg.ShareGroupDescribe:        shareGroupDescribeCase,
+	kmsg.ShareFetch:                shareFetchCase,
+	kmsg.ShareAcknowledge:          shareAcknowledgeCase,
+	kmsg.DescribeShareGroupOffsets: describeShareGroupOffsetsCase,
+	kmsg.AlterShareGroupOffsets:    alterShareGroupOffsetsCase,
+	kmsg.DeleteShareGroupOffsets:   deleteShareGroupOffsetsCase,
+
 	kmsg.InitProducerID:       initProducerIDCase,
 	kmsg.AddPartitionsToTxn:   addPartitionsToTxnCase,
 	kmsg.AddOffsetsToTxn:      addOffsetsToTxnCase,

@@ -125,6 +125,9 @@ func (c *Cluster) configure(n *Node, own NodeOptions, brokers int) {
 		"transaction.state.log.min.isr":            inSync,
 		"group.initial.rebalance.delay.ms":         "0",
 	}
+	if c.Broker == Kafka {
+		n.Props["share.coordinator.state.topic.replication.factor"], n.Props["share.coordinator.state.topic.min.isr"] = replicas, inSync
+	}
 	switch {
 	case c.options.Etcd != nil:
 		maps.Copy(n.Props, Props{

@@ -16,6 +16,7 @@ import (
 // testedElsewhere lists the settings that a test in another suite checks.
 var testedElsewhere = map[string]string{
 	"configs/TestDeletionCanBeDisabled":                      "delete.topic.enable",
+	"differential/TestAnswersAsKafkaDoes":                    "share.isolation.level",
 	"durability/TestScrubMendsEachReplicaFromTheOthers":      "log.scrub.interval.ms",
 	"failover/TestPreferredLeaderReturnsByItself":            "leader.imbalance.check.interval.seconds",
 	"failover/TestReplicaMovesBetweenDirectories":            "replica.alter.log.dirs.io.max.bytes.per.second",

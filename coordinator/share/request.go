@@ -3,6 +3,7 @@ package share
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -181,6 +182,7 @@ func (r *Request) refuse(err error) *Request {
 }
 
 func (r *Request) acknowledge(req *kmsg.ShareFetchRequest, now time.Time) {
+	tried := false
 	for i := range req.Topics {
 		asked := &req.Topics[i]
 		topic := r.group.manager.options.Replicas.Topic(replication.TopicRef{ID: asked.TopicID, ByID: true})
@@ -194,10 +196,13 @@ func (r *Request) acknowledge(req *kmsg.ShareFetchRequest, now time.Time) {
 			case !topic.Has(out.id.Index):
 				_, out.err = r.group.locate(out.id, false, r.caller.Unsure)
 			case len(acks) > 0:
-				out.err = r.apply(&out, acks, now)
+				out.err, tried = r.apply(&out, acks, now), true
 			}
 			r.receipts = append(r.receipts, out)
 		}
+	}
+	if !tried { // Only then does Kafka leave out the partitions that had nothing to acknowledge.
+		r.receipts = slices.DeleteFunc(r.receipts, func(out receipt) bool { return out.err == nil })
 	}
 }
 

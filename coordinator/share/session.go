@@ -90,7 +90,7 @@ func (s *session) update(req *kmsg.ShareFetchRequest) {
 	for i := range req.Topics {
 		for j := range req.Topics[i].Partitions {
 			if id := (protocol.PartitionID{Topic: req.Topics[i].TopicID, Index: req.Topics[i].Partitions[j].Partition}); s.byID[id] == nil {
-				s.byID[id] = &entry{id: id, announce: true}
+				s.byID[id] = &entry{id: id, announce: req.ShareSessionEpoch != OpenEpoch || req.MaxRecords > 0}
 				s.entries = append(s.entries, s.byID[id])
 			}
 		}
