@@ -24,9 +24,10 @@ func (n *Node) changesBy(c *call) change {
 		return nil
 	}
 	return func(code int16, details ...zap.Field) {
-		if code == kerr.RequestTimedOut.Code {
+		switch code {
+		case kerr.RequestTimedOut.Code:
 			n.audit.Changed(c.audited(), append(details, zap.Bool("unconfirmed", true))...)
-		} else if code == 0 {
+		case 0:
 			n.audit.Changed(c.audited(), details...)
 		}
 	}
