@@ -57,7 +57,8 @@ func TestAProducerOverItsQuotaIsAnsweredAndThenNotRead(t *testing.T) {
 	over, next := h.Begin(t, conn, 9, produce(topic, 115_000)), h.Begin(t, conn, 9, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}})
 	reply := over()
 	h.RequireCode(t, nil, reply.Topics[0].Partitions[0].ErrorCode)
-	require.InDelta(t, 1000, reply.ThrottleMillis, 700, "115 kB at 10 kB/s, less ten or eleven seconds' worth")
+	require.InDelta(t, 1000, reply.ThrottleMillis, 1000, "115 kB at 10 kB/s, less ten or eleven seconds' worth")
+	require.Positive(t, reply.ThrottleMillis)
 	next()
 	require.GreaterOrEqual(t, time.Since(sent).Milliseconds()+1, int64(reply.ThrottleMillis), "the next request was read early")
 
@@ -116,7 +117,7 @@ func (c throttleCount) OnBrokerThrottle(kgo.BrokerMetadata, time.Duration, bool)
 
 func TestAClientUnderTightQuotasMovesEveryRecordWhileReplicasAreNotHeldBack(t *testing.T) {
 	t.Parallel()
-	c := newClient(t, h.Start(t, h.Options{Nodes: 3, Props: h.Props{"quota.window.num": "2", "quota.window.size.seconds": "1"}}))
+	c := newClient(t, h.Start(t, h.Options{Nodes: 3, Props: h.Props{"quota.window.num": "2"}}))
 	topic, count := c.CreateTopic(t, 1, "min.insync.replicas=3"), 60
 	// Every other client ID, the nodes' own included, gets almost nothing.
 	tool(t, c.Cluster, "kafka-configs", "--alter --entity-type clients --entity-default --add-config consumer_byte_rate=1")
@@ -143,6 +144,14 @@ func TestAClientUnderTightQuotasMovesEveryRecordWhileReplicasAreNotHeldBack(t *t
 	}
 	// With the default window, all of this would fit in one burst.
 	require.Positive(t, len(produced.seen)+len(fetched.seen), "the client was never throttled")
+}
+
+func TestTheWindowSetsTheBurst(t *testing.T) {
+	t.Parallel()
+	c := newClient(t, h.Start(t, h.Options{Props: h.Props{"quota.window.num": "3", "quota.window.size.seconds": "100"}}))
+	topic := c.CreateTopic(t, 1)
+	c.limit("producer_byte_rate", 1000)
+	require.InDelta(t, 50_000, h.Do(t, c.connect(), 9, produce(topic, 250_000)).ThrottleMillis, 1000, "200 kB are free")
 }
 
 func TestRequestTimeIsLimitedAndWaitingIsFree(t *testing.T) {

@@ -15,6 +15,10 @@ import (
 
 // testedElsewhere lists the settings that a test in another suite checks.
 var testedElsewhere = map[string]string{
+	"access/TestATopicIsOpenByDefaultOnlyWhileNoACLCoversIt": "authorizer.class.name allow.everyone.if.no.acl.found",
+	"access/TestMutationsOverTheQuotaAreRefusedOrDelayed":    "controller.quota.window.num controller.quota.window.size.seconds",
+	"access/TestTheWindowSetsTheBurst":                       "quota.window.num quota.window.size.seconds",
+	"differential/TestAuthorizesAsKafkaDoes":                 "super.users",
 	"configs/TestDeletionCanBeDisabled":                      "delete.topic.enable",
 	"differential/TestAnswersAsKafkaDoes":                    "share.isolation.level",
 	"durability/TestScrubMendsEachReplicaFromTheOthers":      "log.scrub.interval.ms",
