@@ -1,5 +1,5 @@
 import { el, put, svg } from "./dom.js";
-import { DASH, compact, known, rate, time } from "./format.js";
+import { compact, known, rate, time } from "./format.js";
 
 const WINDOW_MS = 300_000;
 const GAP_MS = 45_000;
@@ -25,7 +25,7 @@ function runs(points) {
 /** A live line chart of the last minutes. id names its history. */
 export function chart({ id, title, unit, tone = "first" }) {
   let pointer = null;
-  const reading = el("span.reading", DASH), caption = el("span.muted", unit), yAxis = el("div.axis.y"), xAxis = el("div.axis.x");
+  const reading = el("span.reading"), caption = el("span.muted"), yAxis = el("div.axis.y"), xAxis = el("div.axis.x");
   const picture = svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": `${title}, over the last minutes` });
   const point = (share) => {
     pointer = share;
@@ -37,7 +37,7 @@ export function chart({ id, title, unit, tone = "first" }) {
 
   function draw() {
     const points = histories.get(id) ?? [], now = points.at(-1)?.at;
-    const [span, label] = SPANS.find(([ms]) => !(now - points[0]?.at > ms)) ?? SPANS.at(-1);
+    const [span, label] = SPANS.find(([ms]) => performance.now() <= ms) ?? SPANS.at(-1); // the same for every chart
     const top = roundUp(Math.max(0, ...points.map((p) => p.value)));
     const x = (p) => 100 - ((now - p.at) / span) * 100, y = (p) => 100 - (p.value / top) * 100;
     const chosen = pointer === null ? points.at(-1) : points.toSorted((a, b) => Math.abs(x(a) - pointer * 100) - Math.abs(x(b) - pointer * 100))[0];
@@ -45,11 +45,11 @@ export function chart({ id, title, unit, tone = "first" }) {
     put(picture, svg("path", { class: "grid", d: "M0 0H100M0 50H100M0 100H100" }), runs(points).map((run) => {
       const line = `M${run.map((p) => `${x(p)} ${y(p)}`).join("L")}`;
       return [svg("path", { class: "area", d: `${line}V100H${x(run[0])}Z` }), svg("path", { class: "trace", d: `${line}h0` })];
-    }), pointed && svg("path", { class: "cursor", d: `M${x(chosen)} 0V100` }));
+    }), pointed && svg("path", { class: "cursor", d: `M${x(chosen)} 0V100` }), chosen && svg("path", { class: "trace dot", d: `M${x(chosen)} ${y(chosen)}h0` }));
     put(yAxis, [top, top / 2, 0].map((value) => el("span", compact(value))));
     put(xAxis, el("span", `${label} ago`), el("span", "now"));
-    put(reading, rate(chosen?.value));
-    put(caption, unit, pointed && ` at ${time(chosen.at).slice(11, 19)}`);
+    put(reading, chosen ? rate(chosen.value) : "\u00a0");
+    put(caption, chosen ? unit : "Measuring…", pointed && ` at ${time(chosen.at).slice(11, 19)}`);
   }
 
   function add(value) {

@@ -13,7 +13,7 @@ const flags = ["--disable-gpu", "--disable-quic", "--disable-background-networki
 
 let page;
 const visit = (path) => page.goto(`${url}/#/${path}`);
-const see = (text, scope = page) => scope.getByText(text).first().waitFor();
+const see = (text, scope = page) => scope.getByText(text).filter({ visible: true }).first().waitFor();
 const card = (title) => page.getByRole("region", { name: title, exact: true });
 const tile = (label, text) => page.locator(".tile", { has: page.getByText(label, { exact: true }) }).getByText(text, { exact: true }).waitFor();
 const press = async (...keys) => { for (const key of keys) await page.keyboard.press(key); };
@@ -53,7 +53,7 @@ const scenarios = {
     await column("Busiest topics", 1, (names) => names[0] === "clicks");
     await card("Groups furthest behind").getByRole("link", { name: "billing" }).waitFor();
     await page.locator(".chart .reading").first().getByText(/^[1-9]/).waitFor();
-    await page.waitForTimeout(process.env.SCREENSHOTS ? 28_000 : 0);
+    if (process.env.SCREENSHOTS) await page.waitForFunction(() => performance.now() > 27_000); // to fill the charts
     await screenshot("overview");
     await press("T", "T");
     assert.equal(await page.locator("body").evaluate((body) => getComputedStyle(body).backgroundColor), "rgb(14, 19, 24)");

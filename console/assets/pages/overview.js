@@ -46,13 +46,13 @@ export function overview(page) {
   problems.node.hidden = true;
   page.show({ title: "Overview", aside: identity }, verdict, figures.node, problems.node, el("div.pair", throughput.node, lagChart.node), el("div.pair", busiest.node, behind.node));
 
-  let cluster, groupCount;
+  let cluster, topicCount, groupCount;
   function showFigures() {
     const up = cluster?.brokers.filter((b) => b.up).length, having = (...states) => cluster?.problems.filter((p) => states.includes(p.state)).length;
     const short = having("under-replicated", "below-min-isr");
     figures.update([
       ["Brokers up", cluster ? `${up} of ${cluster.brokers.length}` : count(), up < cluster?.brokers.length && "warn"],
-      ["Topics", count(cluster?.topics)], ["Partitions", count(cluster?.partitions)], ["Groups", count(groupCount)],
+      ["Topics", count(topicCount)], ["Partitions", count(cluster?.partitions)], ["Groups", count(groupCount)],
       ["Under-replicated", count(short), short > 0 && "warn"], ["Offline", count(having("offline")), having("offline") > 0 && "bad"],
     ]);
   }
@@ -75,6 +75,8 @@ export function overview(page) {
   const measure = rateMeter();
   page.watch("totals", null, ({ time, topics }) => {
     const own = topics.filter((t) => !t.internal), { rates, total } = measure(time, own.map((t) => [t.name, t.written]));
+    topicCount = own.length;
+    showFigures();
     throughput.add(total);
     busiest.update(own.map((t) => ({ ...t, rate: rates.get(t.name) })).sort((a, b) => b.kept - a.kept));
   });

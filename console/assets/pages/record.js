@@ -89,7 +89,7 @@ const isCut = (r) => r.headerCount > r.headers.length || [r.key, r.value, ...r.h
 export async function openRecord(topic, record, signal) {
   const content = el("div.record"), { partition, offset } = record;
   const show = (r) => put(content, fieldView("Key", r.key), fieldView("Value", r.value), headersView(r));
-  const dialog = openDialog("dialog.drawer", "Record", el("div.record", el("div.bar",
+  const dialog = openDialog("dialog.drawer", "Record", el("div.record.top", el("div.bar",
     el("h2", `Partition ${partition}, offset ${offset}`), el("span.muted", time(record.time)), el("span.spacer"),
     el("button", { onclick: () => dialog.close(), "aria-label": "Close" }, icon("close")))), content);
   show(record);

@@ -58,7 +58,7 @@ export function recordBrowser(page, topic) {
     el("div.scroll", el("table", el("thead", el("tr", heads)), body)), notice, el("div.bar.foot", summary, el("span.spacer"), more));
 
   const rowFor = (r) => put(openableRow(() => openRecord(topic, r, page.signal)),
-    el("td", time(r.time)), el("td.number", r.partition), el("td.number", count(r.offset)), el("td.mono", preview(r.key)), el("td.mono", preview(r.value)));
+    el("td.mono", time(r.time)), el("td.number", r.partition), el("td.number", count(r.offset)), el("td.mono", preview(r.key)), el("td.mono", preview(r.value)));
   const warn = (tone, text) => put(warning, text && el(`div.banner.${tone}`, el("div", visible(text))));
 
   function whenEmpty(unfinished) {
