@@ -1,6 +1,7 @@
 # Three nodes, each a broker and a controller. docs/deployment.md explains the listeners.
 #   from the host:          127.0.0.1:9092, 127.0.0.1:9192, 127.0.0.1:9292
 #   from other containers:  weir-1:19092, weir-2:19092, weir-3:19092
+#   the console:            http://127.0.0.1:9480
 
 x-node: &node
   image: ${WEIR_IMAGE:-weir}
@@ -13,6 +14,7 @@ x-settings: &settings
   KAFKA_LISTENERS: INTERNAL://:19092,HOST://:9092,CONTROLLER://:9093
   KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: INTERNAL:PLAINTEXT,HOST:PLAINTEXT,CONTROLLER:PLAINTEXT
   KAFKA_INTER_BROKER_LISTENER_NAME: INTERNAL
+  KAFKA_METRICS_ADDRESS: ":9404" # for a Prometheus on the project's network
 
 services:
   weir-1:
@@ -23,9 +25,11 @@ services:
     environment:
       <<: *settings
       KAFKA_NODE_ID: 1
+      KAFKA_CONSOLE_ADDRESS: ":9480" # other containers reach it too; once the cluster is secured, they must sign in
       KAFKA_ADVERTISED_LISTENERS: INTERNAL://weir-1:19092,HOST://127.0.0.1:${WEIR_PORT_1:-9092}
     ports:
       - 127.0.0.1:${WEIR_PORT_1:-9092}:9092
+      - 127.0.0.1:${WEIR_CONSOLE_PORT:-9480}:9480
     volumes:
       - weir-1:/var/lib/kafka/data
 

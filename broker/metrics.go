@@ -116,4 +116,7 @@ func (n *Node) collectNode(_ context.Context, s *metrics.Scrape) {
 	s.Gauge("weir_node_info", "Always 1. The labels describe the node.", 1, "node", strconv.Itoa(int(n.id)), "version", version,
 		"broker", strconv.FormatBool(n.static.IsBroker), "controller", strconv.FormatBool(n.static.IsController))
 	s.Flag("weir_node_ready", "Whether /readyz succeeds.", n.checkReady() == nil)
+	if sampled, ok := n.log.Core().(interface{ Dropped() int64 }); ok {
+		s.Counter("weir_log_lines_dropped_total", "Log lines left out because their message came too often.", float64(sampled.Dropped()))
+	}
 }

@@ -72,6 +72,7 @@ func (n *Node) collectRequests(_ context.Context, s *metrics.Scrape) {
 		}
 	}
 	s.Counter("weir_produce_failures_total", "Batches that were refused or timed out.", float64(failed))
+	s.Counter("weir_authentication_failures_total", "Connections that failed to authenticate.", float64(n.failedLogins.Load()))
 	n.conns.mu.Lock()
 	open := n.conns.total
 	n.conns.mu.Unlock()

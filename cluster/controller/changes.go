@@ -170,7 +170,7 @@ func (n *Node) report(l *changeLog) {
 		if c.broker == none {
 			broker = zap.Skip()
 		}
-		n.log.Log(level, changeMessages[c.kind], zap.String("reason", causeTexts[c.cause].sentence), broker,
+		n.log.Named("controller").Log(level, changeMessages[c.kind], zap.String("reason", causeTexts[c.cause].sentence), broker,
 			zap.Int("count", len(partitions)), zap.Stringers("partitions", named))
 	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"io"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -14,6 +15,8 @@ import (
 const (
 	burst    = 20
 	thinning = 1000
+	// reasonsBurst is for the lines that explain elections and rebalances, of which one fault causes many.
+	reasonsBurst = 1000
 )
 
 // newLogger writes one line per event: time, level, message, fields. It does not buffer.
@@ -30,28 +33,44 @@ func newLogger(out io.Writer, level zapcore.Level) *zap.Logger {
 	})
 	threshold := zap.NewAtomicLevelAt(level)
 	core := zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(out)), threshold)
-	if level > zapcore.DebugLevel {
-		core = zapcore.NewSamplerWithOptions(core, time.Second, burst, thinning)
+	dropped := new(atomic.Int64)
+	sampled := func(burst int) zapcore.Core {
+		if level <= zapcore.DebugLevel {
+			return core
+		}
+		return zapcore.NewSamplerWithOptions(core, time.Second, burst, thinning, zapcore.SamplerHook(func(_ zapcore.Entry, fate zapcore.SamplingDecision) {
+			if fate&zapcore.LogDropped != 0 {
+				dropped.Add(1)
+			}
+		}))
 	}
-	return zap.New(adjustableCore{core, threshold})
+	return zap.New(adjustableCore{sampled(burst), sampled(reasonsBurst), threshold, dropped})
 }
 
 // adjustableCore lets the broker change the level while it runs, for the broker-logger resource.
 type adjustableCore struct {
 	zapcore.Core
+	reasons   zapcore.Core
 	threshold zap.AtomicLevel
+	dropped   *atomic.Int64
 }
+
+// Dropped counts the lines that sampling has left out, for the metrics.
+func (c adjustableCore) Dropped() int64 { return c.dropped.Load() }
 
 func (c adjustableCore) SetLevel(level zapcore.Level) { c.threshold.SetLevel(level) }
 
 // Check lets the audit log past the level and the sampling. It has bounds of its own.
 func (c adjustableCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
-	if entry.LoggerName == audit.LoggerName {
+	switch entry.LoggerName {
+	case audit.LoggerName:
 		return checked.AddCore(entry, c.Core)
+	case "controller", "group":
+		return c.reasons.Check(entry, checked)
 	}
 	return c.Core.Check(entry, checked)
 }
 
 func (c adjustableCore) With(fields []zapcore.Field) zapcore.Core {
-	return adjustableCore{c.Core.With(fields), c.threshold}
+	return adjustableCore{c.Core.With(fields), c.reasons.With(fields), c.threshold, c.dropped}
 }

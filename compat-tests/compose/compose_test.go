@@ -25,6 +25,12 @@ func TestComposeFileKeepsEveryRecordThroughAKillAndARestart(t *testing.T) {
 	s.useFromHost()
 	s.useFromContainer("weir-1:19092")
 
+	console := s.compose("port", "weir-1", "9480")
+	require.True(t, strings.HasPrefix(console, "127.0.0.1:"), "published on loopback only")
+	_, totals, err := harness.Get("http://"+console+"/api/totals", "X-Weir-Console", "1")
+	require.NoError(t, err)
+	require.Regexp(t, `"name":"`+topic+`","internal":false,"written":[1-9]`, totals, "the console reaches every leader")
+
 	topics, err := s.admin().ListTopics(harness.Context(t), topic)
 	require.NoError(t, err)
 	s.compose("kill", fmt.Sprint("weir-", topics[topic].Partitions[0].Leader))

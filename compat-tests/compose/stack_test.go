@@ -68,6 +68,9 @@ func newStack(t *testing.T, file string, brokers int) *stack {
 		require.NoError(t, err)
 		s.addrs, s.env = append(s.addrs, addr), append(s.env, fmt.Sprintf("WEIR_PORT_%d=%s", i+1, port))
 	}
+	console, err := harness.FreeAddr()
+	require.NoError(t, err)
+	s.env = append(s.env, "WEIR_CONSOLE_PORT="+strings.TrimPrefix(console, "127.0.0.1:"))
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(s.compose("logs", "--no-color", "--tail", "60"))

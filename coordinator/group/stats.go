@@ -1,6 +1,9 @@
 package group
 
-import "iter"
+import (
+	"iter"
+	"maps"
+)
 
 // States lists the states in which a group can be.
 var States = []string{string(empty), string(preparingRebalance), string(completingRebalance), string(assigning), string(reconciling), string(stable)}
@@ -41,6 +44,7 @@ func (c *Coordinator) EachCommitted(visit func(Committed)) {
 	c.runtime.Inspect(func(s *Shard) {
 		catalog := s.catalog()
 		for _, g := range s.groups {
+			g.eachShareTopic(catalog, visit)
 			for _, t := range g.offsets {
 				visit(Committed{Group: g.id, Topic: t.name, Active: !g.isEmpty(), Offsets: func(yield func(int32, int64) bool) {
 					for i := range t.partitions {
@@ -52,4 +56,23 @@ func (c *Coordinator) EachCommitted(visit func(Committed)) {
 			}
 		}
 	})
+}
+
+// eachShareTopic counts as committed as many records as a share group has settled.
+func (g *group) eachShareTopic(catalog *view, visit func(Committed)) {
+	if len(g.progress) == 0 {
+		return
+	}
+	done := map[string]map[int32]int64{}
+	for id, p := range g.progress {
+		if topic := catalog.TopicByID(id.Topic); topic != nil && p.start >= 0 {
+			if done[topic.Name] == nil {
+				done[topic.Name] = map[int32]int64{}
+			}
+			done[topic.Name][id.Index] = p.done()
+		}
+	}
+	for topic, offsets := range done {
+		visit(Committed{Group: g.id, Topic: topic, Active: !g.isEmpty(), Offsets: maps.All(offsets)})
+	}
 }
