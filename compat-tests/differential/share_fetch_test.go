@@ -2,7 +2,6 @@ package differential
 
 import (
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -63,6 +62,21 @@ func (s *sharer) fetch(label string, batches []ackBatch, changes ...func(*shareF
 		s.epoch = req.ShareSessionEpoch + 1
 	}
 	return reply
+}
+
+// await repeats a short fetch until it has records or an error, and records that one. Kafka does not end a long one
+// for a failure to load, or for records that a closed session releases.
+func (s *sharer) await(label string) {
+	s.r.until(label, func() bool {
+		req := s.fetchRequest(nil, func(q *shareFetch) { q.MaxWaitMillis = 300 })
+		reply := peek(s.r, req)
+		s.epoch++
+		if len(reply.Topics) == 0 || reply.Topics[0].Partitions[0].ErrorCode == 0 && len(reply.Topics[0].Partitions[0].AcquiredRecords) == 0 {
+			return false
+		}
+		s.r.record(label, req, reply, nil)
+		return true
+	})
 }
 
 func (s *sharer) acknowledgeRequest(batches []ackBatch) *shareAck {
@@ -144,7 +158,7 @@ func shareSessions(r *run) {
 	refused("no session", func(q *shareFetch) { q.ShareSessionEpoch = 1 })
 	refused("close no session", func(q *shareFetch) { q.ShareSessionEpoch = -1 })
 	ask(r, "open with acknowledgements", a.fetchRequest(acks(0, 0, accept)))
-	r.sharer(r.name("unknown"), "a", a.t).fetch("unknown group", nil)
+	r.sharer(r.name("unknown"), "a", a.t).await("unknown group")
 	r.sharer(a.group, "x", r.unknownTopic()).fetch("unknown topic", nil)
 	r.sharer(a.group, "y", a.t).fetch("unknown partition", nil, func(q *shareFetch) { q.Topics[0].Partitions[0].Partition = 9 })
 	r.sharer(a.group, "z", a.t).fetch("no partitions", nil, func(q *shareFetch) { q.Topics = nil })
@@ -161,7 +175,7 @@ func shareSessions(r *run) {
 	a.fetch("locks outlive a session", acks(0, 1, accept), noWait)
 	a.fetch("close", acks(2, 2, accept), func(q *shareFetch) { q.ShareSessionEpoch = -1 })
 	refused("closed", func(q *shareFetch) { q.ShareSessionEpoch = 3 })
-	b.fetch("what closing released", nil)
+	b.await("what closing released")
 
 	ask(r, "delete the topic", deleteTopics(a.t.name))
 	b.fetch("deleted topic", nil, func(q *shareFetch) { q.Topics = nil })
@@ -214,15 +228,7 @@ func shareStarts(r *run) {
 		s.fetch(start, nil)
 	}
 	// A start below the log's is moved up. Kafka spends a fetch on finding that out.
-	s := r.sharer(r.shareGroup("passed", t, 1), "a", t)
-	r.until("records after the log's start", func() bool {
-		reply := peek(r, s.fetchRequest(nil))
-		acquired := reply.Topics[0].Partitions[0].AcquiredRecords
-		if len(acquired) > 0 {
-			r.transcript.note("passed by retention", r.transcript.describe("", "AcquiredRecords", reflect.ValueOf(acquired)))
-		}
-		return len(acquired) > 0
-	})
+	r.sharer(r.shareGroup("passed", t, 1), "a", t).await("passed by retention")
 }
 
 func shareAcknowledgeCase(r *run, version int16) {
@@ -265,7 +271,7 @@ func shareAcknowledgeCase(r *run, version int16) {
 	a.acknowledge("released", acks(2, 2, accept))
 	b.fetch("the released ones", nil)
 	b.acknowledge("close", acks(2, 2, accept), func(q *shareAck) { q.ShareSessionEpoch = -1 })
-	a.fetch("what closing released", nil)
+	a.await("what closing released")
 	deadLetters(r)
 }
 

@@ -185,7 +185,7 @@ func describeShareGroupOffsetsCase(r *run, _ int16) {
 	ask(r, "fill", produce(t, 0, records(1, 2, 3, 4, 5)))
 	g := r.shareGroup("g", t, 2)
 	ask(r, "all", shareOffsets(g))
-	ask(r, "named", shareOffsetsOf(g, t, 0, 9))
+	ask(r, "named", shareOffsetsOf(g, t, 1))
 	ask(r, "no topics", with(shareOffsets(g), func(q *kmsg.DescribeShareGroupOffsetsRequest) {
 		q.Groups[0].Topics = []kmsg.DescribeShareGroupOffsetsRequestGroupTopic{}
 	}))
