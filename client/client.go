@@ -77,6 +77,9 @@ func (t *Target) Connect(ctx context.Context, more ...kgo.Opt) (*kgo.Client, err
 	if Denied(err) {
 		return nil, fmt.Errorf("cannot sign in at %s: %w", servers, err)
 	}
+	if ctx.Err() != nil {
+		err = errors.New("nothing answered in time")
+	}
 	advice := "check that security.protocol and the ssl and sasl properties fit the listener"
 	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" || ctx.Err() != nil {
 		advice = "check that a broker runs there, or name another"

@@ -67,6 +67,10 @@ func Groups(ctx context.Context, cl *kgo.Client) ([]GroupSummary, error) {
 
 // DescribeGroups returns the members, offsets and lag of the named groups, or of all if none is named.
 func DescribeGroups(ctx context.Context, cl *kgo.Client, names ...string) ([]Group, error) {
+	return client.WithCoordinator(ctx, func() ([]Group, error) { return describeNamed(ctx, cl, names) })
+}
+
+func describeNamed(ctx context.Context, cl *kgo.Client, names []string) ([]Group, error) {
 	admin, found := kadm.NewClient(cl), groupSet{}
 	if len(names) > 0 {
 		// Only their coordinators need answer, unless a group turns out to be of another type.

@@ -205,7 +205,7 @@ func (r *reading) judge(topic string, p *kgo.FetchPartition) error {
 	switch err := p.Err; {
 	case err == nil, errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
 		return nil
-	case lostSession && (kerr.IsRetriable(err) || kgo.IsRetryableBrokerErr(err) || errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration)):
+	case lostSession && canRejoin(err):
 		r.Warn(fmt.Errorf("joining group %q again, so records may repeat: %w", r.Group, err))
 		return nil
 	case lostSession:
@@ -214,6 +214,12 @@ func (r *reading) judge(topic string, p *kgo.FetchPartition) error {
 		return fmt.Errorf("records of %s-%d were deleted before they could be read: %w", topic, p.Partition, err)
 	}
 	return fmt.Errorf("reading %s-%d: %w", topic, p.Partition, p.Err)
+}
+
+// canRejoin is false only if the coordinator would refuse the same way again.
+func canRejoin(err error) bool {
+	code, refused := errors.AsType[*kerr.Error](err)
+	return !refused || code.Retriable || code == kerr.UnknownMemberID || code == kerr.IllegalGeneration
 }
 
 func (r *reading) commit(ctx context.Context) error {

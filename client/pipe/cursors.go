@@ -52,7 +52,7 @@ func (r *reading) endOfNewPartitions() int64 {
 
 // plan fixes where reading starts and ends, before the first record is fetched.
 func (r *reading) plan(ctx context.Context) error {
-	committed, err := r.committed(ctx)
+	committed, err := client.WithCoordinator(ctx, func() (kadm.OffsetResponses, error) { return r.committed(ctx) })
 	if err != nil {
 		return err
 	}

@@ -234,7 +234,8 @@ func (s *sending) await(ctx context.Context, read <-chan error) (cause error) {
 			if s.overdue(now) {
 				_, failure := s.outcome()
 				return errors.Join(failure, cause,
-					fmt.Errorf("a record was not acknowledged within %s; `weir cluster explain %s` may say why", s.Timeout, s.Topic))
+					fmt.Errorf("a record was not acknowledged within %s; `weir cluster explain %s` shows missing replicas, and the leader's log a full disk",
+						s.Timeout, s.Topic))
 			}
 			continue
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirmq/weir/cluster"
 	"github.com/weirmq/weir/config"
+	"github.com/weirmq/weir/security"
 	"github.com/weirmq/weir/terminal"
 )
 
@@ -39,6 +40,7 @@ func newConfigCommand() *cobra.Command {
 		report, table := configReport{Warnings: []string{}, Notes: []string{}}, terminal.NewTable()
 		if err == nil {
 			report.describe(cfg, table)
+			err = checkStores(cfg)
 		}
 		for _, notice := range notices {
 			report.add(notice, table)
@@ -54,6 +56,18 @@ func newConfigCommand() *cobra.Command {
 		return errors.Join(err, printResult(cmd, report, table))
 	}
 	return family("config", "Check a node's configuration", cmd)
+}
+
+// checkStores opens the key stores and trust stores that a start would.
+func checkStores(cfg *config.Broker) error {
+	for _, l := range cfg.Listeners {
+		if wanted := cfg.Security(l.Name); wanted.TLS {
+			if _, err := security.NewServerTLS(cfg.ListenerSettings(l.Name, ""), wanted.ClientAuth); err != nil {
+				return fmt.Errorf("listener %s: %w", l.Name, err)
+			}
+		}
+	}
+	return nil
 }
 
 func (r *configReport) describe(cfg *config.Broker, table *terminal.Table) {

@@ -94,5 +94,7 @@ func TestConfigCheck(t *testing.T) {
 	require.NotContains(t, report+w.ok("config", "check", file, "--json"), "hunter2")
 	require.NoDirExists(t, dir+"/data")
 	w.fails(failed, "config", "check", file, "--strict")
+	require.Contains(t, w.fails(failed, "config", "check", file,
+		"--override", "listeners=SSL://127.0.0.1:0", "--override", "ssl.keystore.location="+dir+"/missing.p12"), "missing.p12")
 	require.Contains(t, w.fails(failed, "config", "check", file, "--override", "num.partitions=many"), "num.partitions")
 }
