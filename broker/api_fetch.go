@@ -39,12 +39,12 @@ func (n *Node) fetch(c *conn, body []byte) error {
 		c.usage = nil // Replication has throttles of its own.
 	}
 	c.usage.capFetch(&req.MaxBytes)
-	req.MaxBytes = int32(min(int64(req.MaxBytes), n.budget.maxFetchBytes()))
+	req.MaxBytes = int32(min(int64(req.MaxBytes), n.budget.maxFetchBytes(), int64(n.config().FetchMaxBytes)))
 	fetch := n.replicas.BeginFetch(req, n.unsureOfTopics(c, req), c.now)
 	if !follower {
 		fetch.Restrict(n.topicsFor(&c.call, acl.Read))
 	}
-	for !c.pollFetch(fetch, follower) {
+	for !c.pollFetch(fetch, req.MaxBytes, follower) {
 		if !c.awaitChange(fetch) {
 			fetch.Close()
 			return hangUp{c.ctx.Err()}

@@ -17,8 +17,6 @@ import (
 const (
 	// maxUncountedReply is too small to do harm.
 	maxUncountedReply = 16 << 10
-	// fetchTurnBytes stands for a fetch's reply until its size is known.
-	fetchTurnBytes = 1 << 20
 	// maxKernelUnsent is the most that Linux lets a socket hold by default.
 	maxKernelUnsent = 4 << 20
 )
@@ -53,7 +51,13 @@ func (b *budget) pressed() bool {
 }
 
 // maxFetchBytes keeps one reply from taking all the memory for replies, should it have to be copied.
-func (b *budget) maxFetchBytes() int64 { return b.Replies / 4 }
+// When that memory is short, smaller replies let more consumers through.
+func (b *budget) maxFetchBytes() int64 {
+	if b.replies.Pressed() {
+		return b.Replies / 64
+	}
+	return b.Replies / 8
+}
 
 // holdReply charges for a reply that may have to wait for its client. It exists already, so waiting
 // would save nothing: far past the limit, the only way to free it is to drop the connection.
@@ -67,8 +71,9 @@ func (b *budget) holdReply(h *memory.Holding, out *protocol.Output, besides int6
 func (c *conn) write() error {
 	out := &c.replies.out
 	defer c.reply.Release()
-	// A fetch has waited its turn.
-	if out.Len() > maxUncountedReply && !c.node.budget.holdReply(&c.reply, out, 0) && c.header.Key != kmsg.Fetch.Int16() {
+	if out.Len() <= maxUncountedReply {
+		c.reply.Release()
+	} else if !c.node.budget.holdReply(&c.reply, out, 0) && c.header.Key != kmsg.Fetch.Int16() { // A fetch has waited its turn.
 		c.evict(errNoReplyMemory)
 	}
 	if c.reply.Bytes() > 0 || c.decoded.Bytes() > 0 || c.frames.reserved.Bytes() > 0 {
@@ -78,10 +83,11 @@ func (c *conn) write() error {
 	return out.Write(c.socket)
 }
 
-// pollFetch makes a consumer wait while replies have no room. Followers go on, since writes wait for them.
-func (c *conn) pollFetch(fetch *replication.Fetch, follower bool) (ready bool) {
-	if replies := c.node.budget.replies; !follower && replies.Pressed() {
-		if c.reply.Take(c.ctx, replies, fetchTurnBytes) != nil {
+// pollFetch makes a consumer wait until there is room for the largest reply that it may get. Followers
+// go on, since writes wait for them.
+func (c *conn) pollFetch(fetch *replication.Fetch, maxBytes int32, follower bool) (ready bool) {
+	if replies, bytes := c.node.budget.replies, int64(max(maxBytes, 1)); !follower && !c.reply.TryTake(replies, bytes) {
+		if c.reply.Take(c.ctx, replies, bytes, c.frames.ticket(c.arrived)) != nil {
 			return false // The context has ended, which the caller's wait finds.
 		}
 		c.now = time.Now()

@@ -8,6 +8,7 @@ import (
 	"io"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/weirmq/weir/memory"
 	"github.com/weirmq/weir/protocol"
@@ -29,7 +30,9 @@ type frameReader struct {
 	// reserved is held for a buffer that is exactly one frame. receiving is set until all of that has arrived.
 	reserved  memory.Holding
 	receiving atomic.Bool
-	unpooled  bool
+	region    memory.Region // holds a frame too large for a pooled buffer
+	// served counts the frames that have been read.
+	served int
 
 	buffer     *protocol.Buffer
 	start, end int // the unconsumed bytes
@@ -61,7 +64,7 @@ func (r *frameReader) buffered() (frame []byte, ok bool) {
 		return nil, false
 	}
 	frame = r.buffer.B[r.start+lengthSize : r.start+size : r.start+size]
-	r.start += size
+	r.start, r.served = r.start+size, r.served+1
 	return frame, true
 }
 
@@ -129,15 +132,24 @@ func (r *frameReader) reserve(ctx context.Context, size int) (*protocol.Buffer, 
 		usual = b.largeFrames
 	}
 	if !r.reserved.TryTake(usual, bytes) && !r.reserved.TryTake(b.largeFrames, bytes) {
-		if err := r.reserved.Take(ctx, usual, bytes); err != nil {
+		if err := r.reserved.Take(ctx, usual, bytes, r.ticket(time.Now())); err != nil {
 			return nil, err
 		}
 	}
 	r.receiving.Store(true)
-	if r.unpooled = bytes > b.PooledFrame; r.unpooled {
-		return &protocol.Buffer{B: make([]byte, size)}, nil
+	if bytes <= b.PooledFrame {
+		return protocol.GetBuffer(size), nil
 	}
-	return protocol.GetBuffer(size), nil
+	var err error
+	buffer := new(protocol.Buffer)
+	r.region, buffer.B, err = memory.Map(size)
+	return buffer, err
+}
+
+// ticket is the connection's place among those that wait for memory.
+func (r *frameReader) ticket(arrived time.Time) memory.Ticket {
+	const establishedAfter = 8 // requests: more than any client's greeting
+	return memory.Ticket{Since: arrived, Established: r.served > establishedAfter}
 }
 
 // readOnce returns false to wait until the socket is readable.
@@ -180,10 +192,8 @@ func (r *frameReader) release() {
 	if r.buffer == nil {
 		return
 	}
-	if r.unpooled {
-		memory.Discard(r.buffer.B)
-	}
+	r.region.Release()
 	r.releaseBuffer()
 	r.reserved.Release()
-	r.buffer, r.start, r.end, r.ahead, r.unpooled = nil, 0, 0, 0, false
+	r.buffer, r.start, r.end, r.ahead = nil, 0, 0, 0
 }

@@ -43,7 +43,7 @@ func (c *conn) decodeWithinLimits(req kmsg.Request, body []byte) error {
 	if _, produce := req.(*kmsg.ProduceRequest); produce {
 		bytes, err := b.bytesForEntries(countProduceEntries(req, body))
 		if err == nil && bytes > maxUncountedWrites*entryBytes {
-			err = c.decoded.Take(c.ctx, b.decoded, bytes)
+			err = c.decoded.Take(c.ctx, b.decoded, bytes, c.frames.ticket(c.arrived))
 		}
 		if err != nil {
 			return err
@@ -54,7 +54,7 @@ func (c *conn) decodeWithinLimits(req kmsg.Request, body []byte) error {
 	if limit := min(maxRecordlessRequest, b.Decoding/growth); int64(len(body)) > limit {
 		return fmt.Errorf("it takes %d bytes, and with memory.max.bytes=%d the limit is %d", len(body), c.node.static.MemoryMaxBytes, limit)
 	}
-	if err := c.decoded.Take(c.ctx, b.decoded, growth*int64(len(body))); err != nil {
+	if err := c.decoded.Take(c.ctx, b.decoded, growth*int64(len(body)), c.frames.ticket(c.arrived)); err != nil {
 		return err
 	}
 	if err := req.ReadFrom(body); err != nil {

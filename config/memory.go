@@ -17,7 +17,7 @@ type MemoryShares struct {
 	PooledFrame int64
 	// Unsent is what the kernel may hold of one connection's replies.
 	Unsent int64
-	// Heap is the limit for Go's collector. The rest is for the tail cache and the kernel.
+	// Heap is the limit for Go's collector. It leaves an eighth of the budget to the kernel.
 	Heap int64
 	// Connections and Replicas are counts.
 	Connections, Replicas int64
@@ -26,11 +26,12 @@ type MemoryShares struct {
 // MemoryShares divides the node's budget.
 func (b *Broker) MemoryShares() MemoryShares {
 	all := b.MemoryMaxBytes
+	// The tail cache with what unsent replies keep of it, very large frames, and one large decompression.
+	outsideHeap := min(b.LogTailCacheBytes, all)*3/2 + min(b.QueuedMaxRequestBytes, all)*3/4 + min(all/16, 128<<20)
 	return MemoryShares{
 		Decoded: all / 16, Replies: all / 16, Codecs: all / 16, Producers: all / 4, FetchSessions: all / 32, Transactions: all / 16,
 		Decoding: all / 3, PooledFrame: all / 128, Unsent: all / 2048,
-		// Replies that wait to be sent can keep as much again as the tail cache holds.
-		Heap:        max(all-all/8-2*min(b.LogTailCacheBytes, all), all/4),
+		Heap:        max(all-all/8-outsideHeap, all/4),
 		Connections: all / (32 << 10), Replicas: all / (16 << 10),
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"testing/fstest"
 	"testing/synctest"
+	"time"
 )
 
 func TestCgroupLimit(t *testing.T) {
@@ -44,14 +45,15 @@ func TestTheOldestAndNewestWaitersTakeTurns(t *testing.T) {
 		p.Charge(11)
 		impatient, giveUp := context.WithCancel(t.Context())
 		var served []int
-		for i, bytes := range []int64{10, 6, 25, 6, 6, 6} {
-			ctx := t.Context()
+		for i, bytes := range []int64{10, 6, 25, 6, 6, 6, 6} {
+			// The last to come has the second oldest request.
+			ctx, ticket := t.Context(), Ticket{Since: time.Unix(int64(i%6), 0), Established: i == 2}
 			if i == 3 {
 				ctx = impatient
 			}
 			go func() {
 				var h Holding
-				if h.Take(ctx, p, bytes) == nil {
+				if h.Take(ctx, p, bytes, ticket) == nil {
 					served = append(served, i)
 					h.Release()
 				}
@@ -64,7 +66,7 @@ func TestTheOldestAndNewestWaitersTakeTurns(t *testing.T) {
 			t.Fatalf("%v were served while the first did not fit", served)
 		}
 		p.Charge(-6)
-		if synctest.Wait(); !slices.Equal(served, []int{0, 5, 1, 4, 2}) || p.Used() != 0 || p.Pressed() {
+		if synctest.Wait(); !slices.Equal(served, []int{0, 5, 2, 6, 4, 1}) || p.Used() != 0 || p.Pressed() {
 			t.Fatalf("served %v, and %d bytes are left in use", served, p.Used())
 		}
 	})

@@ -5,23 +5,32 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Pool counts the bytes in use of one share of the budget. It takes no lock while nobody waits.
 //
-// The oldest and the newest waiter are served in turn. So nobody starves, and a newcomer does not
-// wait behind a whole crowd of stalled connections.
+// Waiters are served in rotation: the oldest and the newest of the established ones, and then of the
+// others. So nobody starves, a request does not wait behind a whole crowd that stalled before it came,
+// and a stream of new connections cannot bury those that were working.
 type Pool struct {
 	size    int64
 	used    atomic.Int64
 	waiting atomic.Int32
 
-	mu         sync.Mutex
-	waiters    list.List
-	newestNext bool
+	mu     sync.Mutex
+	queues [2]list.List // by Since
+	turn   int
+}
+
+// Ticket decides a waiter's place.
+type Ticket struct {
+	Since       time.Time // when its request arrived, which may be before it came to this pool
+	Established bool      // its connection has been served before
 }
 
 type waiter struct {
+	since   time.Time
 	bytes   int64
 	granted chan struct{}
 }
@@ -51,13 +60,16 @@ func (p *Pool) takeUpTo(n, limit int64) bool {
 }
 
 // Take waits for n bytes. More than the pool's size is granted once the pool is empty.
-func (p *Pool) Take(ctx context.Context, n int64) error {
+func (p *Pool) Take(ctx context.Context, n int64, ticket Ticket) error {
 	if p.TryTake(n) {
 		return nil
 	}
-	w := &waiter{bytes: n, granted: make(chan struct{})}
+	w, queue := &waiter{since: ticket.Since, bytes: n, granted: make(chan struct{})}, &p.queues[1]
+	if ticket.Established {
+		queue = &p.queues[0]
+	}
 	p.mu.Lock()
-	place := p.waiters.PushBack(w)
+	place := enqueue(queue, w)
 	p.waiting.Add(1)
 	p.grantAndUnlock()
 	select {
@@ -71,7 +83,7 @@ func (p *Pool) Take(ctx context.Context, n int64) error {
 	case <-w.granted:
 		return nil
 	default:
-		p.waiters.Remove(place)
+		queue.Remove(place)
 		p.waiting.Add(-1)
 		return ctx.Err()
 	}
@@ -87,20 +99,32 @@ func (p *Pool) Charge(n int64) {
 
 func (p *Pool) grantAndUnlock() {
 	defer p.mu.Unlock()
-	for p.waiters.Len() > 0 {
-		place := p.waiters.Front()
-		if p.newestNext {
-			place = p.waiters.Back()
+	for ; p.waiting.Load() > 0; p.turn = (p.turn + 1) % (2 * len(p.queues)) {
+		queue := &p.queues[p.turn/2]
+		place := queue.Front()
+		if p.turn%2 == 1 {
+			place = queue.Back()
+		}
+		if place == nil {
+			continue
 		}
 		w := place.Value.(*waiter)
 		if !p.takeUpTo(w.bytes, max(p.size, w.bytes)) {
 			return
 		}
-		p.waiters.Remove(place)
+		queue.Remove(place)
 		p.waiting.Add(-1)
-		p.newestNext = !p.newestNext
 		close(w.granted)
 	}
+}
+
+func enqueue(queue *list.List, w *waiter) *list.Element {
+	for place := queue.Back(); place != nil; place = place.Prev() {
+		if !place.Value.(*waiter).since.After(w.since) {
+			return queue.InsertAfter(w, place)
+		}
+	}
+	return queue.PushFront(w)
 }
 
 // Holding is what one owner has of a pool. Only the owner changes it; anyone may look.
@@ -119,8 +143,8 @@ func (h *Holding) TryTake(p *Pool, n int64) bool {
 }
 
 // Take is Pool.Take for an empty holding.
-func (h *Holding) Take(ctx context.Context, p *Pool, n int64) error {
-	err := p.Take(ctx, n)
+func (h *Holding) Take(ctx context.Context, p *Pool, n int64, ticket Ticket) error {
+	err := p.Take(ctx, n, ticket)
 	if err == nil {
 		h.record(p, n)
 	}

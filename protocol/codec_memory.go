@@ -21,7 +21,6 @@ const minUsualBytes = 8 << 20
 type codecLimits struct {
 	usualBytes, producedBytes int
 	usualTurns, largeTurn     chan struct{}
-	large                     []byte
 	usualZstd                 func() (*zstd.Decoder, error)
 }
 
@@ -46,8 +45,8 @@ func LimitCodecs(bytes int64) {
 // expansion is decompressed records, and the turn under which they are held.
 type expansion struct {
 	records []byte
-	scratch *scratch // holds usual records
-	large   []byte   // holds others
+	scratch *scratch      // holds usual records
+	large   memory.Region // holds others
 	turn    chan struct{}
 }
 
@@ -78,8 +77,9 @@ func (l *codecLimits) expandUpTo(codec Codec, src []byte, size int) (expansion, 
 	}()
 	var err error
 	if size > l.usualBytes {
-		e.large = l.largeBuffer(size + 1)
-		e.records, err = l.decompress(codec, e.large, src, size)
+		if e.large, e.records, err = memory.Map(size + 1); err == nil {
+			e.records, err = l.decompress(codec, e.records, src, size)
+		}
 	} else {
 		e.scratch = getScratch()
 		if e.records, err = l.decompress(codec, e.scratch.bytes, src, size); err == nil {
@@ -92,19 +92,8 @@ func (l *codecLimits) expandUpTo(codec Codec, src []byte, size int) (expansion, 
 	return e, nil
 }
 
-// largeBuffer reuses one buffer, because garbage of this size could outrun the collector. The caller has the large turn.
-func (l *codecLimits) largeBuffer(size int) []byte {
-	if size > l.producedBytes+1 {
-		return make([]byte, size)
-	}
-	if l.large == nil {
-		l.large = make([]byte, size)
-	}
-	return l.large
-}
-
 func (e *expansion) release() {
-	memory.Discard(e.large)
+	e.large.Release()
 	if e.scratch != nil {
 		e.scratch.release()
 	}

@@ -28,6 +28,9 @@ func (b Batch) Filter(keep func(Record) bool, deleteHorizonMs int64) (Batch, err
 	if count == b.RecordCount() && (count == 0 || attributes == b.attributes()) {
 		return b, nil
 	}
+	if b.IsLogAppendTime() {
+		maxTimestamp = b.MaxTimestamp() // It is the time of every record.
+	}
 	codec := b.Codec()
 	if count == 0 {
 		// Retention still goes by the time of the records that were here.

@@ -195,6 +195,10 @@ func (f *memFile) ReadAt(p []byte, offset int64) (done int, err error) {
 var zeroBlock block
 
 func (f *memFile) WriteAt(p []byte, offset int64) (done int, err error) {
+	const maxFileBytes = 1 << 32
+	if offset > maxFileBytes {
+		return 0, syscall.EFBIG
+	}
 	err = f.do(OpWrite, p, offset, func() {
 		for done < len(p) {
 			at := offset + int64(done)
