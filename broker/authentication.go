@@ -60,7 +60,9 @@ func (n *Node) newGate(ctx context.Context, listener string) (g *gate, err error
 	}
 	g.mechanisms = map[string]sasl.Mechanism{}
 	for _, name := range g.Mechanisms {
-		options := sasl.Options{Listener: listener, Settings: n.static.ListenerSettings(listener, name), Users: n.credentialOf, Logger: n.log}
+		options := sasl.Options{
+			Listener: listener, Loopback: g.Loopback, Settings: n.static.ListenerSettings(listener, name), Users: n.credentialOf, Logger: n.log,
+		}
 		if g.mechanisms[name], err = sasl.New(ctx, name, options); err != nil {
 			return nil, fmt.Errorf("listener %s, mechanism %s: %w", listener, name, err)
 		}

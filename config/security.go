@@ -22,6 +22,7 @@ type ListenerSecurity struct {
 	TLS        bool
 	ClientAuth string   // none, requested or required
 	Mechanisms []string // of SASL; nil if the listener has none
+	Loopback   bool
 	// NodesOnly turns away whoever does not prove cluster.secret.
 	NodesOnly bool
 	// OpenToNodes lets any caller act as a node, because the nodes have no way to tell.
@@ -48,6 +49,9 @@ func (b *Broker) Authentication() (a Authentication) {
 // Security describes a client listener.
 func (b *Broker) Security(listener string) ListenerSecurity {
 	s := b.protocolOf(listener)
+	if l := findListener(b.Listeners, listener); l != nil {
+		s.Loopback = isLoopback(l.Host)
+	}
 	betweenNodes := !b.alone() && listener == b.InterBrokerListenerName
 	if b.demandsSecret() {
 		s.NodesOnly = betweenNodes && !s.Authenticates() && b.authenticates() && b.view().get("inter.broker.listener.allow.anonymous") != "true"

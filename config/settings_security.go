@@ -47,7 +47,7 @@ func saslSettings() []*setting {
 		row("sasl.scram.initial.user", text, null, "A user that a starting broker creates if the cluster has no SCRAM user."),
 		row("sasl.scram.initial.password", password, null, "The password of sasl.scram.initial.user."),
 		row("sasl.server.max.receive.size", integer, "65536", "Largest request accepted before a SASL client has authenticated.").atLeast(1),
-		row("sasl.server.callback.handler.class", java, null, "On a SASL listener it may name only Kafka's own handlers for PLAIN, SCRAM and signed tokens, which change nothing."),
+		row("sasl.server.callback.handler.class", java, null, "On a SASL listener it may name only Kafka's own handlers. They change nothing, except that the one for unsigned tokens admits those on a loopback listener."),
 		row("connections.max.reauth.ms", long, "0", "How long a SASL session lasts before the client must authenticate again. 0 means until its token expires, or for ever."),
 		row("sasl.oauthbearer.jwks.endpoint.url", text, null, "The https:, http: or file: URL of the keys that sign tokens."),
 		row("sasl.oauthbearer.jwks.endpoint.refresh.ms", long, "3600000", "Age at which those keys are fetched again."),

@@ -32,7 +32,7 @@ func (o *Output) trySealed(raw syscall.RawConn) (done bool, err error) {
 	if o.sealing.wire.Len() == 0 {
 		err = o.sealSome(false)
 	}
-	if err == nil {
+	if err == nil && o.sealing.wire.Len() > 0 {
 		_, err = o.sealing.wire.TryWrite(raw)
 	}
 	done = err == nil && o.Len() == 0

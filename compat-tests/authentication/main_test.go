@@ -22,7 +22,7 @@ var (
 	launch   = sync.OnceValue(func() (err error) {
 		launched, err = h.LaunchSecured(h.Options{Nodes: 3, Props: h.Props{
 			"min.insync.replicas": "2", "offsets.topic.num.partitions": "3", "transaction.state.log.num.partitions": "3",
-			"listener.name.sasl.scram-sha-512.connections.max.reauth.ms": "4000",
+			"listener.name.sasl.scram-sha-512." + "connections.max.reauth.ms": "4000",
 		}})
 		return err
 	})

@@ -181,8 +181,10 @@ func TestSCRAMNonceMustBeTheOneIssued(t *testing.T) {
 	} {
 		h.RequireCode(t, kerr.SaslAuthenticationFailed, scramWithNonce(t, change), name)
 	}
-	h.WeirOnly(t, "Kafka 4 turns away librdkafka before 2.6.1, which repeats its nonce")
-	h.RequireCode(t, nil, scramWithNonce(t, func(client, issued string) string { return client + issued }))
+	t.Run("as librdkafka before 2.6.1 repeats it", func(t *testing.T) {
+		h.WeirOnly(t, "Kafka 4 turns those clients away")
+		h.RequireCode(t, nil, scramWithNonce(t, func(client, issued string) string { return client + issued }))
+	})
 }
 
 func offerToken(t *testing.T, s *h.Secured, token string) *kmsg.SASLAuthenticateResponse {
@@ -295,7 +297,7 @@ func TestStrangersGetLittleRoomAndTime(t *testing.T) {
 func TestFirstUserAndJAASFileOnALoneNode(t *testing.T) {
 	h.WeirOnly(t, "Kafka gets its first user from kafka-storage")
 	jaas := h.TempFile(t, "\uFEFF// users\r\nsasl_plaintext.KafkaServer {\r\n org.apache.kafka.common.security.plain.PlainLoginModule required\r\n user_dave=\"pw\";\r\n};\r\n")
-	c := h.Start(t, h.Options{NoStart: true, Env: []string{"KAFKA_OPTS=-Dx=y -Djava.security.auth.login.config=" + jaas}})
+	c := h.Start(t, h.Options{NoStart: true, Env: []string{"KAFKA_OPTS=-Dx=y -D" + "java.security.auth.login.config=" + jaas}})
 	n := c.Node(1)
 	n.Props = h.Props{
 		"log.dirs": n.LogDirs[0], "listeners": "SASL_PLAINTEXT://" + n.Addr, "sasl.enabled.mechanisms": "SCRAM-SHA-512,PLAIN",

@@ -47,14 +47,15 @@ func TestSubjectIsWrittenAsInJava(t *testing.T) {
 }
 
 func TestProtocolsSuitesAndInlineStores(t *testing.T) {
+	const here = "listener.name.tls."
 	s := h.StartSecured(t, h.Options{NoStart: true})
 	other := h.NewAuthority()
 	own, oneLine := other.Issue(pkix.Name{CommonName: "inline"}), strings.NewReplacer("\n", " ").Replace
 	maps.Copy(s.Node(1).Props, h.Props{
 		"ssl.keystore.location": "", "ssl.truststore.location": "",
-		"listener.name.tls.ssl.keystore.key": oneLine(own.KeyPEM()), "listener.name.tls.ssl.keystore.certificate.chain": oneLine(own.CertificatePEM()),
-		"listener.name.tls.ssl.client.auth": "requested", "ssl.truststore.certificates": oneLine(s.Authority.CertificatePEM()),
-		"listener.name.tls.ssl.enabled.protocols": "TLSv1.2", "listener.name.tls.ssl.cipher.suites": "TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384",
+		here + "ssl.keystore.key": oneLine(own.KeyPEM()), here + "ssl.keystore.certificate.chain": oneLine(own.CertificatePEM()),
+		here + "ssl.client.auth": "requested", "ssl.truststore.certificates": oneLine(s.Authority.CertificatePEM()),
+		here + "ssl.enabled.protocols": "TLSv1.2", here + "ssl.cipher.suites": "TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384",
 	})
 	for _, listener := range []string{"mtls", "sasl", "controller"} {
 		s.Node(1).Props["listener.name."+listener+".ssl.keystore.location"] = s.File("node.pem")

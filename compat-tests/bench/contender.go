@@ -45,6 +45,7 @@ var tunedJVM = []string{"-Xms2G", "-Xmx2G", "-XX:+UseParallelGC", "-XX:MaxInline
 // contender is a running cluster of one of the brokers.
 type contender struct {
 	*harness.Cluster
+	secured      *harness.Secured // nil for a plaintext cluster
 	name         string
 	topics       []*topic
 	topicsMade   int
@@ -134,11 +135,11 @@ func (b *bench) launch(name string, nodes int) (*contender, error) {
 	}
 	b.fleet.mu.Lock()
 	defer b.fleet.mu.Unlock()
-	cluster, err := harness.Launch(options)
+	c, err := launchContender(options, b.secured)
 	if err != nil {
 		return nil, err
 	}
-	c := &contender{Cluster: cluster, name: name}
+	c.name = name
 	b.fleet.running = append(b.fleet.running, c)
 	return c, nil
 }
@@ -172,7 +173,7 @@ func (b *bench) contenders(nodes int, names ...string) ([]*contender, error) {
 		}
 		c, err := b.launch(name, nodes)
 		if err == nil {
-			err = c.Start()
+			err = c.start()
 		}
 		if err != nil {
 			return nil, fmt.Errorf("starting %s: %w", name, err)

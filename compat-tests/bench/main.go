@@ -22,6 +22,8 @@ type bench struct {
 	tunedLead int
 	// betterKafka, once set, is the only configuration of Kafka that is measured.
 	betterKafka string
+	// secured gives new clusters TLS, SCRAM and ACLs.
+	secured bool
 }
 
 type scenario struct {
@@ -47,6 +49,7 @@ var scenarios = []scenario{
 	{name: "coordinator-load", title: "Coordinator load", run: (*bench).coordinatorLoad},
 	{name: "inventory", title: "Idle partitions", run: (*bench).inventory, onRequest: true},
 	{name: "commands", title: "Command line and weirtest", run: (*bench).commands},
+	{name: "secured", title: "TLS, SCRAM and 10,000 ACLs, 1 node", run: (*bench).securedThroughput, onRequest: true},
 	{name: "throughput3", title: "Throughput, 3 nodes", run: func(b *bench) error { return b.throughput(3, b.modes3) }},
 	{name: "latency3", title: "Latency, 3 nodes", run: func(b *bench) error { return b.latency(3, 1000, b.modes3, asShipped) }},
 	{name: "soak", title: "Soak, 3 nodes", run: (*bench).soak, onRequest: true},

@@ -10,7 +10,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/compat-tests/harness"
@@ -26,7 +25,7 @@ type topic struct {
 
 // withAdmin lends a new admin client, which so knows nothing of earlier restarts.
 func (c *contender) withAdmin(use func(context.Context, *kadm.Client) error) error {
-	admin, err := kadm.NewOptClient(kgo.SeedBrokers(c.Addrs()...), kgo.RequestTimeoutOverhead(harness.Patience))
+	admin, err := kadm.NewOptClient(c.adminOptions()...)
 	if err != nil {
 		return err
 	}

@@ -31,6 +31,9 @@ func dial(addr string) (*wire, error) {
 		return nil, err
 	}
 	conn.ClientID = "bench"
+	if err := logIn(conn, addr); err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
 	return &wire{Conn: conn, in: bufio.NewReaderSize(conn.Conn, 32<<10)}, nil
 }
 

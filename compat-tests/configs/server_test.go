@@ -20,7 +20,7 @@ func TestFailedStartEndsWithOneLineNamingTheCause(t *testing.T) {
 	running := harness.Start(t, harness.Options{}).Nodes[0]
 	for override, want := range map[string]string{
 		"num.partitions=many":                   "num.partitions",
-		"listeners=SSL://127.0.0.1:0":           "no TLS",
+		"listeners=SSL://127.0.0.1:0":           "TLS needs a key",
 		"listeners=PLAINTEXT://" + running.Addr: running.Addr,
 		"log.dirs=" + running.Props["log.dirs"]: running.Props["log.dirs"],
 	} {

@@ -4,12 +4,10 @@ package differential
 var differences = []difference{
 	{
 		when:   "ApiVersions",
-		kafka:  "Lists SASL, SCRAM, delegation tokens, the APIs of its share coordinator and streams groups, and the features `streams.version` and `kraft.version`",
+		kafka:  "Lists delegation tokens, the APIs of its share coordinator and streams groups, and the features `streams.version` and `kraft.version`",
 		weir:   "Does not list them",
 		reason: "They are not built, and weir advertises only what works",
 		shows: []string{
-			`^ApiVersions/.* ApiKeys\[SASL\w+\] is absent`,
-			`^ApiVersions/.* ApiKeys\[\w+SCRAMCredentials\] is absent`,
 			`^ApiVersions/.* ApiKeys\[\w+DelegationToken\] is absent`,
 			`^ApiVersions/.* ApiKeys\[\w+ShareGroupState\w*\] is absent`,
 			`^ApiVersions/.* ApiKeys\[StreamsGroup\w+\] is absent`,

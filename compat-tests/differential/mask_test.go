@@ -29,7 +29,7 @@ var (
 var (
 	identities = []string{
 		"Topic", "TopicID", "Partition", "Group", "GroupID", "Key", "Name", "TransactionalID", "MemberID", "ResourceName",
-		"ApiKey", "Dir", "NodeID", "ReplicaID", "ProducerID", "Feature",
+		"ApiKey", "Dir", "NodeID", "ReplicaID", "ProducerID", "Feature", "User",
 	}
 	ordered = []string{"Replicas", "ConfigSynonyms", "AbortedTransactions", "Batches", "Records", "Headers", "AcquiredRecords"}
 )
@@ -170,7 +170,7 @@ func identity(entry tree) string {
 
 // foreign reports whether an entry of a listing is about another script's topic, group or transaction.
 func (m *masker) foreign(entry reflect.Value) bool {
-	for _, field := range []string{"Topic", "Group", "TransactionalID", "Name"} {
+	for _, field := range []string{"Topic", "Group", "TransactionalID", "Name", "User"} {
 		if name := reflect.Indirect(entry.FieldByName(field)); name.IsValid() {
 			return !strings.HasPrefix(name.String(), m.prefix)
 		}

@@ -70,6 +70,11 @@ var cases = map[kmsg.Key]func(r *run, version int16){
 	kmsg.DescribeLogDirs:            logDirsCase,
 	kmsg.AlterReplicaLogDirs:        logDirsCase,
 
+	kmsg.SASLHandshake:                saslHandshakeCase,
+	kmsg.SASLAuthenticate:             saslAuthenticateCase,
+	kmsg.DescribeUserSCRAMCredentials: scramCredentialsCase,
+	kmsg.AlterUserSCRAMCredentials:    scramCredentialsCase,
+
 	kmsg.ApiVersions:          apiVersionsCase,
 	kmsg.DescribeCluster:      describeClusterCase,
 	kmsg.UpdateFeatures:       updateFeaturesCase,

@@ -15,6 +15,19 @@ import (
 
 // testedElsewhere lists the settings that a test in another suite checks.
 var testedElsewhere = map[string]string{
+	"authentication/TestRunningClusterIsSecuredAndItsSecretReplaced":    "cluster.secret",
+	"authentication/TestAuthenticatingClusterWithOpenPortsDoesNotStart": "security.inter.broker.protocol",
+	"authentication/TestClientsWithoutAnAuthorizerAreStillNoNodes":      "inter.broker.listener.allow.anonymous",
+	"authentication/TestFirstUserAndJAASFileOnALoneNode":                "sasl.scram.initial.user sasl.scram.initial.password sasl.enabled.mechanisms java.security.auth.login.config",
+	"authentication/TestSessionsAreRenewedOrEnd":                        "connections.max.reauth.ms",
+	"authentication/TestStrangersGetLittleRoomAndTime":                  "sasl.server.max.receive.size",
+	"authentication/TestUnusableSettingsStopStartUp": `sasl.jaas.config sasl.server.callback.handler.class sasl.oauthbearer.jwt.validator.class
+		ssl.keystore.location ssl.keystore.password ssl.key.password ssl.truststore.location ssl.truststore.password ssl.client.auth ssl.principal.mapping.rules`,
+	"authentication/TestProtocolsSuitesAndInlineStores": `ssl.keystore.key ssl.keystore.certificate.chain ssl.truststore.certificates
+		ssl.enabled.protocols ssl.cipher.suites`,
+	"authentication/TestKeysAreFetchedAndRenewed": `sasl.oauthbearer.jwks.endpoint.url sasl.oauthbearer.jwks.endpoint.refresh.ms
+		sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms sasl.oauthbearer.expected.issuer sasl.oauthbearer.expected.audience
+		sasl.oauthbearer.allow.unverified.issuer sasl.oauthbearer.allow.unverified.audience sasl.oauthbearer.sub.claim.name sasl.oauthbearer.clock.skew.seconds`,
 	"access/TestATopicIsOpenByDefaultOnlyWhileNoACLCoversIt":          "authorizer.class.name allow.everyone.if.no.acl.found",
 	"access/TestMutationsOverTheQuotaAreRefusedOrDelayed":             "controller.quota.window.num controller.quota.window.size.seconds",
 	"access/TestTheWindowSetsTheBurst":                                "quota.window.num quota.window.size.seconds",
@@ -40,6 +53,7 @@ var testedElsewhere = map[string]string{
 
 // unobservable lists, by reason, the settings whose effect no reply shows.
 var unobservable = map[string]string{
+	"It changes only how soon a failed login is answered.": "connection.failed.authentication.delay.ms",
 	"Only a power cut shows whether a write was synced.": `log.sync flush.messages flush.ms
 		log.flush.interval.messages log.flush.interval.ms log.flush.scheduler.interval.ms`,
 	"It takes a disk that hangs, which only a simulated one does on request.": "log.dir.failure.timeout.ms",

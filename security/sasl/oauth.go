@@ -5,16 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
+	"go.uber.org/zap"
 
 	"github.com/weirmq/weir/security"
 )
 
 const invalidToken = `{"status":"invalid_token"}` //nolint:gosec // a reply, not a credential
+
+// unsignedHandler is the class with which Kafka takes any token at its word. Test suites rely on it.
+const unsignedHandler = "oauthbearer.internals.unsecured.OAuthBearerUnsecuredValidatorCallbackHandler"
 
 // bearerMessage is the client's message of RFC 7628. Extensions are passed over, as in Kafka.
 var bearerMessage = regexp.MustCompile(`^[ny],(?:a=(` + saslName + `))?,\x01(?:\w+=[^\x01]*\x01)*?auth=(?i:bearer) +([^\x01]+)\x01(?:\w+=[^\x01]*\x01)*\x01$`)
@@ -49,7 +54,7 @@ func (e *bearerExchange) Step(ctx context.Context, now time.Time, message []byte
 }
 
 type tokenValidator struct {
-	keys      *keySet
+	keys      *keySet // nil if tokens are unsigned
 	expected  jwt.Expected
 	userClaim string
 	skew      time.Duration
@@ -57,20 +62,27 @@ type tokenValidator struct {
 
 func newTokenValidator(ctx context.Context, o Options) (v *tokenValidator, err error) {
 	get := func(name string) string { return o.Settings("sasl.oauthbearer." + name) }
-	if get("jwks.endpoint.url") == "" {
-		return nil, errors.New("weir accepts only signed tokens; set sasl.oauthbearer.jwks.endpoint.url")
-	}
-	for _, claim := range []string{"issuer", "audience"} {
-		if get("expected."+claim) == "" && get("allow.unverified."+claim) != "true" {
-			return nil, fmt.Errorf("tokens of any %[1]s would be accepted; set sasl.oauthbearer.expected.%[1]s, or sasl.oauthbearer.allow.unverified.%[1]s=true", claim)
-		}
-	}
 	v = &tokenValidator{
 		expected:  jwt.Expected{Issuer: get("expected.issuer")},
 		userClaim: get("sub.claim.name"), skew: o.duration("sasl.oauthbearer.clock.skew.seconds", time.Second),
 	}
 	if audiences := get("expected.audience"); audiences != "" {
 		v.expected.AnyAudience = strings.Split(audiences, ",")
+	}
+	if strings.HasSuffix(o.Settings("sasl.server.callback.handler.class"), unsignedHandler) {
+		if !o.Loopback {
+			return nil, errors.New("unsigned tokens let anyone be any user, so they are accepted only on a loopback listener; remove sasl.server.callback.handler.class")
+		}
+		o.Logger.Warn("this listener accepts unsigned tokens, so anyone on this machine can be any user", zap.String("listener", o.Listener))
+		return v, nil
+	}
+	if get("jwks.endpoint.url") == "" {
+		return nil, errors.New("tokens must be signed; set sasl.oauthbearer.jwks.endpoint.url")
+	}
+	for _, claim := range []string{"issuer", "audience"} {
+		if get("expected."+claim) == "" && get("allow.unverified."+claim) != "true" {
+			return nil, fmt.Errorf("tokens of any %[1]s would be accepted; set sasl.oauthbearer.expected.%[1]s, or sasl.oauthbearer.allow.unverified.%[1]s=true", claim)
+		}
 	}
 	// As in Kafka, the login module's ssl.* options secure the connection to the keys.
 	options, err := o.jaasOptions("oauthbearer.OAuthBearerLoginModule")
@@ -85,23 +97,34 @@ func newTokenValidator(ctx context.Context, o Options) (v *tokenValidator, err e
 	return v, err
 }
 
-// validate's errors never quote the token.
-func (v *tokenValidator) validate(ctx context.Context, now time.Time, text string) (*Login, error) {
+// readClaims fills in each destination. Its errors never quote the token.
+func (v *tokenValidator) readClaims(ctx context.Context, now time.Time, text string, into ...any) error {
+	if v.keys == nil {
+		token, err := jwt.ParseSigned(text, []jose.SignatureAlgorithm{"none"})
+		if err != nil || token.UnsafeClaimsWithoutVerification(into...) != nil {
+			return errors.New("the token is not an unsigned JWT")
+		}
+		return nil
+	}
 	token, err := jwt.ParseSigned(text, signatures)
 	if err != nil {
-		return nil, errors.New("the token is not a JWT signed with RSA, ECDSA or EdDSA")
+		return errors.New("the token is not a JWT signed with RSA, ECDSA or EdDSA")
 	}
+	header := token.Headers[0]
+	keys := v.keys.find(ctx, now, header)
+	if len(keys) == 0 {
+		return fmt.Errorf("sasl.oauthbearer.jwks.endpoint.url has no %s key with the token's ID %.64q", header.Algorithm, header.KeyID)
+	}
+	if !slices.ContainsFunc(keys, func(key jose.JSONWebKey) bool { return token.Claims(key.Key, into...) == nil }) {
+		return errors.New("the token's signature is wrong, or its claims are malformed")
+	}
+	return nil
+}
+
+func (v *tokenValidator) validate(ctx context.Context, now time.Time, text string) (*Login, error) {
 	var claims jwt.Claims
 	var all map[string]any
-	header := token.Headers[0]
-	err = fmt.Errorf("sasl.oauthbearer.jwks.endpoint.url has no %s key with the token's ID %.64q", header.Algorithm, header.KeyID)
-	for _, key := range v.keys.find(ctx, now, header) {
-		if err = token.Claims(key.Key, &claims, &all); err == nil {
-			break
-		}
-		err = errors.New("the token's signature is wrong, or its claims are malformed")
-	}
-	if err != nil {
+	if err := v.readClaims(ctx, now, text, &claims, &all); err != nil {
 		return nil, err
 	}
 	user, _ := all[v.userClaim].(string)

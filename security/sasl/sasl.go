@@ -52,6 +52,7 @@ type Mechanism struct {
 // Options are what a mechanism is made from.
 type Options struct {
 	Listener string
+	Loopback bool              // whether only this machine can reach the listener
 	Settings security.Settings // as they apply to this mechanism on this listener
 	Users    Users
 	Logger   *zap.Logger
@@ -63,7 +64,7 @@ const kafkaSecurity = "org.apache.kafka.common.security."
 var builtIn = map[string][]string{
 	"sasl.server.callback.handler.class": {
 		"plain.internals.PlainServerCallbackHandler", "scram.internals.ScramServerCallbackHandler",
-		"oauthbearer.OAuthBearerValidatorCallbackHandler", "oauthbearer.secured.OAuthBearerValidatorCallbackHandler",
+		"oauthbearer.OAuthBearerValidatorCallbackHandler", "oauthbearer.secured.OAuthBearerValidatorCallbackHandler", unsignedHandler,
 	},
 	"sasl.oauthbearer.jwt.validator.class": {"oauthbearer.DefaultJwtValidator", "oauthbearer.BrokerJwtValidator"},
 }
@@ -72,7 +73,7 @@ var builtIn = map[string][]string{
 func New(ctx context.Context, name string, o Options) (m Mechanism, err error) {
 	for _, setting := range []string{"sasl.server.callback.handler.class", "sasl.oauthbearer.jwt.validator.class"} {
 		if class := o.Settings(setting); class != "" && !slices.Contains(builtIn[setting], strings.TrimPrefix(class, kafkaSecurity)) {
-			return m, fmt.Errorf("%s=%q is not supported: weir cannot load Java plug-ins, and accepts no unsigned tokens; remove the setting", setting, class)
+			return m, fmt.Errorf("%s=%q is not supported: weir cannot load Java plug-ins; remove the setting", setting, class)
 		}
 	}
 	m.MaxSession = o.duration("connections.max.reauth.ms", time.Millisecond)
