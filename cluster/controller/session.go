@@ -142,6 +142,7 @@ func (n *Node) registration(image *metadata.Image) *registration {
 	r.Broker = &metadata.Broker{
 		ID: n.id(), Incarnation: n.incarnation, Rack: n.opts.Config.BrokerRack,
 		Endpoints: broker.Endpoints, DirIDs: broker.DirIDs, MinISR: staticMinISR(n.opts.Config),
+		MaxReplicas: n.opts.Config.MemoryShares().Replicas,
 	}
 	r.LostUnsynced, r.DirFailed, r.Offline = broker.LostUnsynced, broker.DirFailed, n.offline()
 	var assigned []protocol.PartitionID

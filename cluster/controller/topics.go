@@ -210,8 +210,8 @@ func (m *machine) layOut(topic NewTopic) ([][]int32, error) {
 }
 
 func (m *machine) newPartitions(topic *metadata.Topic, layout [][]int32, automatic bool) ([]*metadata.Partition, error) {
-	if m.draft.PartitionCount()+len(layout) > maxPartitions {
-		return nil, protocol.Errorf(kerr.PolicyViolation, "A cluster holds at most %d partitions.", maxPartitions)
+	if err := m.checkCapacity(topic.Name, len(layout)); err != nil {
+		return nil, err
 	}
 	partitions := make([]*metadata.Partition, len(layout))
 	for i, replicas := range layout {
