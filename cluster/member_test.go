@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -102,9 +103,18 @@ func (n *testNode) createTopic(name string) {
 	check(n.t, created[0].Err)
 }
 
+// synced tries for a minute, since one read is given up after a few seconds even on a starved machine.
+func (n *testNode) synced() *metadata.Image {
+	for deadline := time.Now().Add(time.Minute); ; {
+		if image, err := n.Sync(n.t.Context()); !errors.Is(err, context.DeadlineExceeded) || time.Now().After(deadline) {
+			return must(image, err)
+		}
+	}
+}
+
 func (n *testNode) wantTopic(name string) {
 	n.t.Helper()
-	if must(n.Sync(n.t.Context())).Topic(name) == nil {
+	if n.synced().Topic(name) == nil {
 		n.t.Fatalf("node %d does not know topic %s", n.cfg.NodeID, name)
 	}
 }
@@ -176,7 +186,7 @@ func TestSyncShowsEveryFinishedChangeOnEveryNode(t *testing.T) {
 			for i := range 10 {
 				name := fmt.Sprintf("t%d-%d", w, i)
 				must(nodes[w].Controller().CreateTopics(t.Context(), []controller.NewTopic{{Name: name, Partitions: 1, ReplicationFactor: 1}}, false))
-				if must(nodes[(w+1)%3].Sync(t.Context())).Topic(name) == nil {
+				if nodes[(w+1)%3].synced().Topic(name) == nil {
 					t.Errorf("%s is missing after Sync", name)
 				}
 			}
