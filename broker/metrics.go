@@ -75,6 +75,7 @@ func (n *Node) reportRunning() {
 		r.Add("requests", n.collectRequests)
 		r.Add("replicas", n.collectReplicas)
 		r.Add("disks", n.collectDisks)
+		r.Add("space", n.collectSpace)
 		r.Add("compaction", n.collectCompaction)
 		r.Add("coordinators", n.collectCoordinators)
 		r.Add("lag", n.collectLag)

@@ -12,10 +12,10 @@ import (
 
 // partitionCensus counts partitions by condition. It counts again only when the metadata has changed.
 type partitionCensus struct {
-	revision                               int64
-	offline, replicas, offlineReplicas     int
-	led, underReplicated, underMin, atMin  int
-	reassigning, ledInPlaceOfThePreference int
+	revision                              int64
+	offline, replicas, offlineReplicas    int
+	led, underReplicated, underMin, atMin int
+	reassigning, notPreferred             int
 }
 
 func takeCensus(image *metadata.Image, self int32) partitionCensus {
@@ -35,7 +35,7 @@ func takeCensus(image *metadata.Image, self int32) partitionCensus {
 			count(&c.underMin, len(p.ISR) < int(p.MinISR))
 			count(&c.atMin, len(p.ISR) == int(p.MinISR))
 			count(&c.reassigning, p.Reassigning())
-			count(&c.ledInPlaceOfThePreference, p.Replicas[0] != self)
+			count(&c.notPreferred, p.Replicas[0] != self)
 		}
 	}
 	return c
@@ -69,7 +69,7 @@ func (c *partitionCensus) collector(n *Node) metrics.Collector {
 		s.Gauge("weir_under_min_isr_partitions", "Partitions led here that refuse acks=all writes.", float64(c.underMin))
 		s.Gauge("weir_at_min_isr_partitions", "Partitions led here with exactly min.insync.replicas in sync.", float64(c.atMin))
 		s.Gauge("weir_reassigning_partitions", "Partitions led here that are being moved.", float64(c.reassigning))
-		s.Gauge("weir_non_preferred_leader_partitions", "Partitions led here whose first replica is another broker.", float64(c.ledInPlaceOfThePreference))
+		s.Gauge("weir_non_preferred_leader_partitions", "Partitions led here whose first replica is another broker.", float64(c.notPreferred))
 	}
 }
 

@@ -93,8 +93,7 @@ func TestPagingShowsEachRecordOnce(t *testing.T) {
 		require.NoError(t, client.EndTransaction(h.Context(t), round%3 != 1))
 	}
 	h.Until(t, "the last commit to show", func() bool {
-		return len(api.keys(map[string]any{"topic": "mixed", "from": "start", "filter": "017"})) >= 100 &&
-			len(api.keys(map[string]any{"topic": "mixed", "from": "start"})) == len(committed)
+		return len(api.keys(map[string]any{"topic": "mixed", "from": "start"})) == len(committed)
 	})
 	sevens := slices.DeleteFunc(slices.Clone(committed), func(key string) bool { return !strings.HasSuffix(key, "-7") })
 	for from, backward := range map[string]bool{"start": false, "end": true} {

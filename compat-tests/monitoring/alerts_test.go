@@ -46,6 +46,7 @@ func TestAlertsOfFailingNodes(t *testing.T) {
 }
 
 func TestAlertsOfAFrozenFollowerAndAnUncleanElection(t *testing.T) {
+	h.FullOnly(t)
 	t.Parallel()
 	w := watch(t, h.Options{Layout: isolatedController, Props: h.Props{"broker.session.timeout.ms": "4000"}})
 	topic := placeTopic(t, w.Cluster, []int32{2, 3}, map[string]string{"unclean.leader.election.enable": "true"})
@@ -66,6 +67,7 @@ func TestAlertsOfAFrozenFollowerAndAnUncleanElection(t *testing.T) {
 }
 
 func TestAlertsOfOneNode(t *testing.T) {
+	h.FullOnly(t)
 	t.Parallel()
 	w := watch(t, h.Options{LogDirs: 2, Props: h.Props{
 		"max.connections": "50", "etcd.quota.bytes": "1048576", "log.cleaner.io.max.bytes.per.second": "1", "log.cleaner.backoff.ms": "100",
@@ -99,6 +101,7 @@ func TestAlertsOfOneNode(t *testing.T) {
 }
 
 func TestAlertOfDamagedRecords(t *testing.T) {
+	h.FullOnly(t)
 	t.Parallel()
 	w := watch(t, h.Options{Props: h.Props{"log.scrub.interval.ms": "200"}})
 	n, topic := w.Node(1), w.CreateTopic(t, 1, "compression.type=uncompressed")

@@ -62,10 +62,11 @@ export class Page {
     put(this.main, el("header.heading", back, el("h1", name(title)), this.status, el("span.spacer"), aside), this.#banner, this.#absence, content);
   }
 
-  /** Keeps use supplied with an answer. If optional, a failure only leaves the figures as they are. */
+  /** Keeps use supplied with an answer. If optional, a failure only leaves the figures as they are, and a refusal is final. */
   watch(path, params, use, { optional = false, everyMs } = {}) {
-    const step = async () => use(await api(path, { params, signal: this.signal }));
-    repeat(this.signal, step, (error) => optional || this.#report(path, error), everyMs);
+    const refused = new AbortController(), signal = AbortSignal.any([this.signal, refused.signal]);
+    const step = async () => use(await api(path, { params, signal }));
+    repeat(signal, step, (error) => (optional ? error?.status === 403 && refused.abort() : this.#report(path, error)), everyMs);
   }
 
   #report(source, error) {
@@ -75,6 +76,7 @@ export class Page {
     const messages = [...new Set(errors.map(({ message }) => visible(message)))];
     if (this.#absence.hidden === Boolean(final)) for (const node of this.#content) node.classList.toggle("absent", Boolean(final));
     this.#absence.hidden = !final;
+    this.status.hidden = errors.length > 0; // An old "Healthy" would mislead.
     this.#banner.hidden = Boolean(final) || errors.length === 0;
     if (final) redraw(this.#absence, final.message, () => empty(final.status === 403 ? "You do not have access to this" : "Not found", visible(final.message.split("; `")[0])));
     redraw(this.#banner, messages, () => [messages.map((message) => el("div", `${message.replace(/\.$/, "")}.`)), el("div.muted", "Figures may be out of date. Still trying.")]);

@@ -210,6 +210,7 @@ const scenarios = {
     await screenshot("degraded");
     await page.route("**/api/**", (route) => route.abort());
     await see("does not answer");
+    assert.equal(await page.getByText("Degraded").isVisible(), false, "a verdict that may be stale is withdrawn");
     await screenshot("no-answer");
     await page.unrouteAll();
     await page.getByRole("alert").waitFor({ state: "hidden" });

@@ -115,7 +115,8 @@ export function recordBrowser(page, topic) {
       after = answer.ends;
       gaps ||= Object.keys(answer.cursors).length > 0;
       rows = [...answer.records.map(rowFor), ...rows].slice(0, MOST_ROWS);
-      show(answer, gaps ? "live; records come too fast to show them all" : "live");
+      show(answer, "live");
+      if (gaps && answer.unavailable.length === 0) warn("muted", "Records arrive too fast to show them all. A search or a partition narrows them.");
     };
     repeat(signal, step, (error) => error && warn("bad", error.message), 1000);
   }
