@@ -3,6 +3,7 @@
 #   docker compose -f docker-compose.secure.yml up
 #   from the host:          127.0.0.1:9092, 127.0.0.1:9192, 127.0.0.1:9292
 #   from other containers:  weir-1:19092, weir-2:19092, weir-3:19092
+#   the console:            http://127.0.0.1:9480
 
 name: weir-secure
 
@@ -31,9 +32,11 @@ services:
     environment:
       <<: *settings
       KAFKA_NODE_ID: 1
+      KAFKA_CONSOLE_ADDRESS: ":9480" # it shows nothing until a user signs in
       KAFKA_ADVERTISED_LISTENERS: INTERNAL://weir-1:19092,HOST://127.0.0.1:${WEIR_PORT_1:-9092}
     ports:
       - 127.0.0.1:${WEIR_PORT_1:-9092}:9092
+      - 127.0.0.1:${WEIR_CONSOLE_PORT:-9480}:9480
     volumes:
       - weir-1:/var/lib/kafka/data
 

@@ -47,6 +47,7 @@ var scenarios = []scenario{
 	{name: "groups", title: "Groups settling, 1 node", run: (*bench).groups},
 	{name: "partitions", title: "Many partitions", run: (*bench).partitions},
 	{name: "coordinator-load", title: "Coordinator load", run: (*bench).coordinatorLoad},
+	{name: "metrics", title: "The cost of metrics", run: (*bench).metricsCost, onRequest: true},
 	{name: "inventory", title: "Idle partitions", run: (*bench).inventory, onRequest: true},
 	{name: "commands", title: "Command line and weirtest", run: (*bench).commands},
 	{name: "secured", title: "TLS, SCRAM and 10,000 ACLs, 1 node", run: (*bench).securedThroughput, onRequest: true},
