@@ -38,6 +38,7 @@ var testedElsewhere = map[string]string{
 	"failover/TestDeadBrokersReplicasAreCopiedToTheOthers":            "balancer.dead.broker.timeout.ms",
 	"failover/TestDrainIsThrottledAndLeavesAUsersPlacementUnlessTold": "balancer.enable balancer.bytes.per.second balancer.partitions",
 	"durability/TestScrubMendsEachReplicaFromTheOthers":               "log.scrub.interval.ms",
+	"limits/TestEveryAttackAtOnceUnderAMemoryCap":                     "memory.max.bytes",
 	"failover/TestPreferredLeaderReturnsByItself":                     "leader.imbalance.check.interval.seconds",
 	"failover/TestReplicaMovesBetweenDirectories":                     "replica.alter.log.dirs.io.max.bytes.per.second",
 	"membership/TestEtcdWithTLSAndAUserLimitedToThePrefix":            "etcd.prefix etcd.username etcd.password etcd.ca.file etcd.cert.file etcd.key.file",
