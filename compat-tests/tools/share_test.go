@@ -45,6 +45,9 @@ func TestConsoleShareConsumerAndShareGroups(t *testing.T) {
 		require.Equal(t, "a b c", consume(3))
 		require.Regexp(t, topic+` 0 (\d+ )?3 0$`, groups("--describe"))
 		require.Contains(t, groups("--reset-offsets --to-earliest --execute --topic "+topic), topic+" 0 0")
+		if len(sh.Addrs()) > 1 && !h.Full() {
+			return // The rest asks only the coordinator.
+		}
 
 		member := h.Background(t, h.Tool("kafka-console-share-consumer", sh.args("@ --group "+group+" --topic "+topic)...))
 		h.Until(t, "the records to come again", func() bool { return len(member.Lines()) == 3 })

@@ -34,6 +34,11 @@ public final class ShareWorker {
                 "bootstrap.servers", args[0], "group.id", args[2], "share.acknowledgement.mode", "explicit",
                 "share.acquire.mode", mode, "max.poll.records", "3", "fetch.max.wait.ms", "100"),
                 new StringDeserializer(), new StringDeserializer());
+        consumer.setAcknowledgementCommitCallback((offsets, failure) -> {
+            if (failure != null) {
+                System.out.println("failed " + offsets + ": " + failure);
+            }
+        });
         consumer.subscribe(List.of(args[1]));
         return consumer;
     }
@@ -45,9 +50,8 @@ public final class ShareWorker {
             System.out.println(record.value() + " " + record.deliveryCount().orElseThrow() + " " + verdict);
             printed++;
         }
-        consumer.commitSync().forEach((partition, failure) -> failure.ifPresent(cause -> {
-            throw cause;
-        }));
+        // In 4.4.0, commitSync forgets a renewal if a broker that was sent none answers last.
+        consumer.commitAsync();
     }
 
     private static AcknowledgeType verdictOn(ConsumerRecord<String, String> record) {
