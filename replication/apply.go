@@ -164,7 +164,8 @@ func (m *Manager) noteUnreadable(image *metadata.Image) {
 	m.unreadable = map[protocol.PartitionID]bool{}
 	for topic := range image.Topics() {
 		for i := range topic.Partitions {
-			if id := (protocol.PartitionID{Topic: topic.ID, Index: int32(i)}); m.unclaimed[id] == nil {
+			id := protocol.PartitionID{Topic: topic.ID, Index: int32(i)}
+			if log := m.unclaimed[id]; log == nil || log.Err() != nil && !log.Damaged() {
 				m.unreadable[id] = true
 			}
 		}

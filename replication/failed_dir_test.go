@@ -89,3 +89,21 @@ func TestNewLifeOfATopicOutranksAnOldOneWhateverTheClockSaid(t *testing.T) {
 		t.Fatalf("node 3 has %d logs, and should have just the new one", len(logs))
 	}
 }
+
+func TestReplicaThatMayHaveMovedToAFailedDirectoryIsNotReplaced(t *testing.T) {
+	r := twoDirRig(t)
+	r.must(r.nodes[3].store.Checkpoint())
+	disk := r.nodes[3].disk.Kill()
+	r.must(vfs.With(disk, "/a/t-0/weir.leaving", vfs.Create, vfs.File.Sync))
+	r.restartOn(3, failing(disk, "/b"))
+	r.change(func(p *metadata.Partition) { p.ISR, p.Offline = []int32{1, 2}, []int32{3} })
+	if len(r.nodes[3].Offline()) != 1 {
+		t.Fatal("node 3 has begun to replace its log")
+	}
+	r.assign(1, 2)
+	r.nodes[3].store.Maintain() // The deletion is now durable.
+	r.assign(1, 2, 3)
+	if r.nodes[3].store.Log(testPartition) != nil {
+		t.Fatal("node 3 has a new log")
+	}
+}

@@ -109,3 +109,18 @@ func TestRestoreBringsNoAbortedRecordsThatThisReplicaNeverKnew(t *testing.T) {
 	}
 	r.expectLog("a\x00\x00\x00\x00\x00\x00b", 3)
 }
+
+func TestRestoreOfACompactedLogLosesNoSyncThatIsUnderWay(t *testing.T) {
+	r := newRig(t, 1, map[string]string{"log.cleanup.policy": "compact"})
+	r.produce("a", true)
+	r.settle(2, 3)
+	r.reboot()
+	r.rot(1, 0)
+	r.nodes[1].RestoreBadRanges(func(int32, *kmsg.FetchRequest) (*kmsg.FetchResponse, error) { return nil, kerr.RequestTimedOut }) // seals the segment
+	written := r.produce("b", false)
+	if r.restore(1) {
+		t.Fatal("damage is left")
+	}
+	r.sync(1)
+	r.expect(written, nil)
+}

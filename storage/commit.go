@@ -105,7 +105,7 @@ func (d *dir) persist(g group) error {
 func (l *Log) advanceSynced(p progress) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if p.rewrites != l.rewrites || p.end <= l.synced {
+	if p.cuts != l.cuts || p.end <= l.synced {
 		return false
 	}
 	l.synced = p.end

@@ -62,9 +62,9 @@ type group struct {
 
 // progress is how far a log is synced once its group commits.
 type progress struct {
-	log      *Log
-	end      int64
-	rewrites int64
+	log  *Log
+	end  int64
+	cuts int64
 }
 
 // journalMarks is the journal's bookkeeping in each log, guarded by the journal's lock.
@@ -104,7 +104,7 @@ func (j *journal) add(l *Log, kind recordKind, payload []byte, u urgency, end in
 			j.open.logs = append(j.open.logs, progress{log: l})
 		}
 		p := &j.open.logs[l.marks.slot]
-		p.end, p.rewrites = end, l.rewrites
+		p.end, p.cuts = end, l.cuts
 	}
 	j.urgeAndUnlock(u)
 }

@@ -34,6 +34,7 @@ type Log struct {
 	// Invariant: start <= highWatermark <= end, and synced <= end.
 	start, highWatermark, synced, end int64
 	rewrites                          int64      // counts truncations, which void what was learned before them
+	cuts                              int64      // those of the rewrites that moved the end back, and so void a commit under way
 	segments                          []*segment // never empty; the last takes appends
 
 	// recent holds every batch whose last offset is at least recentFrom. Its first flushed are in
@@ -173,10 +174,11 @@ func (l *Log) err() error {
 }
 
 // Damaged reports whether the log is offline for the state of its own files, in a directory that works.
+// One that may have moved to a directory which is offline is not damaged, and must not be replaced.
 func (l *Log) Damaged() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.offline != nil && l.removal == nil && l.home().err() == nil
+	return l.offline != nil && l.removal == nil && !l.leaving && l.home().err() == nil
 }
 
 // takeOffline fails this log alone.

@@ -295,6 +295,7 @@ func (s *Store) settleInterruptedMove(l *Log) {
 		l.takeOffline(fmt.Errorf("it may have moved to %s, which is offline: repair that directory, or take it out of log.dirs", s.dirs[i].path))
 		return
 	}
+	l.leaving = false
 	_ = l.home().check(s.fs.Remove(l.path(leavingName))) // A failure is reported through the committer.
 }
 

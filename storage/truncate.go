@@ -121,7 +121,7 @@ func (l *Log) applyCut(c *cut, record recorder) (r rewrite, err error) {
 	case c.rewrites != l.rewrites || c.segment != s || c.from.offset < l.segments[0].base:
 		return r, ErrChanged
 	}
-	l.rewrites++
+	l.rewrites, l.cuts = l.rewrites+1, l.cuts+1
 	record(recordTruncate, c.end)
 	r.removed, l.segments = l.segments[i+1:], slices.Clone(l.segments[:i+1])
 	if c.size == 0 {
@@ -156,7 +156,7 @@ func (l *Log) reset(start int64, record recorder) error {
 	for {
 		err := l.rewrite(func() (rewrite, error) {
 			removed := l.segments
-			l.rewrites++
+			l.rewrites, l.cuts = l.rewrites+1, l.cuts+1
 			record(recordReset, start)
 			l.restartAt(start)
 			l.offline, l.damage = nil, ""
