@@ -166,7 +166,9 @@ func (c *conn) startTLS() error {
 		}
 		return c.node.listenerTLS(c.listenerName, c.gate.tls), nil
 	}}
-	stream, err := security.Handshake(c.socket, choose, readSocket)
+	socket := &handshakeSocket{Conn: c.socket, owner: c}
+	stream, err := security.Handshake(socket, choose, readSocket)
+	socket.release()
 	if network, ok := errors.AsType[*net.OpError](err); ok && network.Op != "remote error" && network.Op != "local error" ||
 		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return hangUp{err}

@@ -32,6 +32,8 @@ type budget struct {
 	// Very large frames have a pool of their own, so that they cannot hold up the usual ones.
 	frames, largeFrames *memory.Pool
 	decoded, replies    *memory.Pool
+	// handshakes is for large TLS handshakes, which hold nothing else.
+	handshakes *memory.Pool
 
 	holders holders
 }
@@ -42,12 +44,12 @@ func newBudget(cfg *config.Broker) *budget {
 	return &budget{
 		MemoryShares: shares,
 		readAhead:    memory.NewPool(queued / 16), frames: memory.NewPool(queued / 8), largeFrames: memory.NewPool(queued - queued/16 - queued/8),
-		decoded: memory.NewPool(shares.Decoded), replies: memory.NewPool(shares.Replies),
+		decoded: memory.NewPool(shares.Decoded), replies: memory.NewPool(shares.Replies), handshakes: memory.NewPool(shares.Decoded / 4),
 	}
 }
 
 func (b *budget) pressed() bool {
-	return b.frames.Pressed() || b.largeFrames.Pressed() || b.decoded.Pressed() || b.replies.Pressed()
+	return b.frames.Pressed() || b.largeFrames.Pressed() || b.decoded.Pressed() || b.replies.Pressed() || b.handshakes.Pressed()
 }
 
 // maxFetchBytes keeps one reply from taking all the memory for replies, should it have to be copied.

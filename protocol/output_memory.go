@@ -7,6 +7,9 @@ func (o *Output) Memory() int {
 		return 0
 	}
 	total := len(q.inline)
+	if o.sealing != nil {
+		total += min(o.Len(), sealBudget)
+	}
 	for i := q.head; i < len(q.splices); i++ {
 		if _, copied := q.splices[i].Pin.(*Buffer); copied {
 			total += len(q.splices[i].Bytes)

@@ -67,12 +67,21 @@ func fetchStore(get Settings, prefix string, inline ...string) (store, error) {
 	if s.source != "" {
 		return store{}, fmt.Errorf("%s.location is set as well as %s; keep one", prefix, s.source)
 	}
-	content, err := os.ReadFile(path)
+	content, err := readStoreFile(path)
 	if err != nil {
 		return store{}, fmt.Errorf("%s.location: %w", prefix, err)
 	}
 	s.source, s.content = prefix+".location="+path, string(content)
 	return s, nil
+}
+
+// readStoreFile refuses devices and pipes, which a dynamic setting could name and which never end.
+func readStoreFile(path string) ([]byte, error) {
+	const maxBytes = 16 << 20
+	if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > maxBytes) {
+		return nil, fmt.Errorf("%s is not a regular file of at most %d bytes", path, maxBytes)
+	}
+	return os.ReadFile(path)
 }
 
 type storeFormat int

@@ -76,6 +76,7 @@ func TestUnusableKeyStoresNameTheCause(t *testing.T) {
 		"set ssl.key.password":             fileSettings("keystore", "server-3des.pem", "", ""),
 		"no private key":                   fileSettings("keystore", "trust.jks", "store-secret", ""),
 		"not in PEM, PKCS12 or JKS":        fileSettings("keystore", "generate.sh", "", ""),
+		"not a regular file":               fileSettings("keystore", ".", "", ""),
 		"no END line":                      settings("ssl.keystore.key", pem[:len(pem)-40]),
 		"no certificate that matches":      settings("ssl.keystore.key", pem[:strings.LastIndex(pem, "-----BEGIN")]),
 		"keep one":                         settings("ssl.keystore.key", pem, "ssl.keystore.location", "testdata/server.pem"),

@@ -5,6 +5,7 @@ import (
 	"crypto/x509/pkix"
 	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,6 +36,16 @@ func TestMutualTLSAdmitsOnlyTrustedCertificates(t *testing.T) {
 	conn, _, err := overTLS(t, s.Addrs(h.TLSListener)[0], s.Authority.Trusting(s.Authority.Issue(admin)))
 	require.NoError(t, err)
 	require.False(t, sees(t, conn, "any"), "a certificate that was not asked for names nobody")
+}
+
+func TestLargeCertificatesAreAcceptedUpToALimit(t *testing.T) {
+	h.WeirOnly(t, "Java has another limit")
+	s := shared(t)
+	for names, accepted := range map[int]bool{400: true, 2000: false} {
+		hosts := slices.Repeat([]string{strings.Repeat("a", 50)}, names)
+		_, _, err := overTLS(t, s.Addrs(h.MTLSListener)[0], s.Authority.Trusting(s.Authority.Issue(pkix.Name{CommonName: h.Admin}, hosts...)))
+		require.Equal(t, accepted, err == nil, "%d names: %v", names, err)
+	}
 }
 
 func TestSubjectIsWrittenAsInJava(t *testing.T) {

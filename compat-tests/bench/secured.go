@@ -51,6 +51,7 @@ func launchContender(options harness.Options, secured bool) (*contender, error) 
 		cluster, err := harness.Launch(options)
 		return &contender{Cluster: cluster}, err
 	}
+	options.Props["ssl.cipher.suites"] = "TLS_AES_128_GCM_SHA256" // Java would choose a dearer one than Go.
 	s, err := harness.LaunchSecured(options)
 	if err != nil {
 		return nil, err

@@ -187,7 +187,7 @@ var differences = []difference{
 		},
 	},
 	{
-		when:   "A change to an unknown broker setting, a `log.cleaner.*` setting, a TLS secret, client metrics, or one broker's `unclean.leader.election.enable`",
+		when:   "A change to an unknown broker setting, a `log.cleaner.*` setting, a TLS setting other than one listener's stores, client metrics, or one broker's `unclean.leader.election.enable`",
 		kafka:  "Accepts it",
 		weir:   "`INVALID_CONFIG` or `INVALID_REQUEST`",
 		reason: "It would have no effect",

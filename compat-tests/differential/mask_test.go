@@ -29,7 +29,7 @@ var (
 var (
 	identities = []string{
 		"Topic", "TopicID", "Partition", "Group", "GroupID", "Key", "Name", "TransactionalID", "MemberID", "ResourceName",
-		"ApiKey", "Dir", "NodeID", "ReplicaID", "ProducerID", "Feature", "User",
+		"ApiKey", "Dir", "NodeID", "ReplicaID", "ProducerID", "Feature", "Mechanism", "User",
 	}
 	ordered = []string{"Replicas", "ConfigSynonyms", "AbortedTransactions", "Batches", "Records", "Headers", "AcquiredRecords"}
 )

@@ -24,7 +24,7 @@ func franzTests(t *testing.T) string {
 	return filepath.Join(dir, "kgo.test")
 }
 
-// franz-go-tests.txt names the tests that use a broker, apart from those of SASL
+// franz-go-tests.txt names the tests that use a broker, apart from those in TestFranzGoSASL
 // and TestIssueProduceBrokerTooOldFailsRecords, which skips itself on Kafka 4.4.0 too.
 // Each must pass: the suite skips whatever a broker does not advertise, so not failing is not enough.
 func TestFranzGoSuite(t *testing.T) {

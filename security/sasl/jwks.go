@@ -58,6 +58,9 @@ func newKeySet(ctx context.Context, o Options, tlsConfig *tls.Config) (*keySet, 
 		}
 		return s, nil
 	}
+	if source.Scheme == "http" {
+		s.log.Warn("the keys that sign tokens are fetched without TLS, so whoever can alter that traffic can forge tokens")
+	}
 	client := &http.Client{
 		Timeout: keysTimeout, Transport: &http.Transport{TLSClientConfig: tlsConfig, Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true},
 		CheckRedirect: func(next *http.Request, _ []*http.Request) error {
