@@ -76,7 +76,7 @@ func (b *buffer) readSpans(spans []protocol.Span) error {
 			b.bytes = append(b.bytes, span.Bytes...)
 			continue
 		}
-		start, length := len(b.bytes), int(span.Length)
+		start, length := len(b.bytes), span.Length
 		b.bytes = slices.Grow(b.bytes, length)[:start+length]
 		if _, err := span.File.ReadAt(b.bytes[start:], span.Offset); err != nil {
 			return err

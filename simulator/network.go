@@ -25,7 +25,9 @@ type network struct {
 	dropChance, strayChance float64
 }
 
-func (s *simulation) reaches(from, to int32) bool { return len(s.cut) == 0 || s.cut[[2]int32{from, to}] == 0 }
+func (s *simulation) reaches(from, to int32) bool {
+	return len(s.cut) == 0 || s.cut[[2]int32{from, to}] == 0
+}
 
 func (h *host) send(to *host, arrival event) {
 	switch {
