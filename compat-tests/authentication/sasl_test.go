@@ -245,9 +245,11 @@ func TestKeysAreFetchedAndRenewed(t *testing.T) {
 
 	served.Store(nil)
 	failures := func() int { return strings.Count(s.Node(1).Log(), "cannot fetch the keys") }
-	for before := failures(); failures() == before; {
+	before := failures()
+	h.Until(t, "a fetch to fail", func() bool {
 		require.True(t, accepts(next), "keys outlast the provider")
-	}
+		return failures() > before
+	})
 }
 
 func TestSessionsAreRenewedOrEnd(t *testing.T) {
