@@ -17,9 +17,11 @@ import (
 )
 
 // One partition in each internal topic gives every group, and every transaction, the same coordinator.
+// weir's balancer would move it.
 // The other settings stop Kafka from putting work off, and a busy machine from causing an election, so
 // that replies do not depend on timing.
 var props = h.Props{
+	"balancer.enable":                                  "false",
 	"broker.session.timeout.ms":                        "120000",
 	"replica.lag.time.max.ms":                          "120000",
 	"offsets.topic.num.partitions":                     "1",
