@@ -114,7 +114,7 @@ func creationScript(v visit, user string) {
 		req := withOperations(metadata(v.name(short)))
 		req.AllowAutoTopicCreation = true
 		if label == "" { // weir answers with the new topic, and Kafka does not yet.
-			v.run.transcript, label = newTranscript(v.prefix), "unrecorded"
+			v.transcript, label = newTranscript(v.prefix), "unrecorded"
 		}
 		return !isDenial(v.as(user, label, req))
 	}
@@ -124,7 +124,7 @@ func creationScript(v visit, user string) {
 	refused := !create("may only describe", "described") && !create("may only create", "blind")
 	recorded := v.transcript
 	created := create("", "both")
-	v.run.transcript = recorded
+	v.transcript = recorded
 	v.until("the topic", func() bool { return exists("both") })
 	if !refused || !created || exists("described") || exists("blind") {
 		panic("auto-creation does not need both Create and Describe")
@@ -195,7 +195,7 @@ func expressionsScript(v visit, user string) {
 	v.topic("hidden", 1)
 	v.grant(allow(user, "read_group", v.name("g")), allow(user, "read_topic", seen.name))
 	m, recorded := member{group: v.name("g"), id: "a"}, v.transcript
-	v.run.transcript = newTranscript(v.prefix)
+	v.transcript = newTranscript(v.prefix)
 	req := with(m.enter(), func(q *beat) { q.SubscribedTopicNames, q.SubscribedTopicRegex = nil, new(v.prefix+".*") })
 	var assigned []kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic
 	v.until("an assignment", func() bool {
@@ -206,7 +206,7 @@ func expressionsScript(v visit, user string) {
 		}
 		return len(assigned) > 0
 	})
-	if v.run.transcript = recorded; len(assigned) != 1 || assigned[0].TopicID != seen.id {
+	if v.transcript = recorded; len(assigned) != 1 || assigned[0].TopicID != seen.id {
 		panic(fmt.Sprint("assigned ", assigned))
 	}
 }
