@@ -54,7 +54,7 @@ func TestAClientThatNeverReadsItsAcknowledgementsIsEvicted(t *testing.T) {
 			ended <- err
 		}(n.connect())
 	}
-	<-ended
+	t.Log("the first to be closed got:", <-ended)
 	eventually(t, "the replies fit in their memory again", func() bool {
 		return n.budget.holders.evicted.Load() > 0 && !n.budget.replies.Pressed()
 	})
