@@ -53,7 +53,7 @@ const scenarios = {
     await column("Busiest topics", 1, (names) => names[0] === "clicks");
     await card("Groups furthest behind").getByRole("link", { name: "billing" }).waitFor();
     await page.locator(".chart .reading").first().getByText(/^[1-9]/).waitFor();
-    if (process.env.SCREENSHOTS) await page.waitForFunction(() => performance.now() > 27_000); // to fill the charts
+    if (process.env.SCREENSHOTS) await page.waitForFunction(() => performance.now() > 56_000); // to fill the charts
     await screenshot("overview");
     await press("T", "T");
     assert.equal(await page.locator("body").evaluate((body) => getComputedStyle(body).backgroundColor), "rgb(14, 19, 24)");
