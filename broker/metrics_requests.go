@@ -31,9 +31,27 @@ func (c *conn) timing() timing {
 	return timing{c.node.monitoring.requests, kmsg.Key(c.header.Key), c.arrived}
 }
 
-func (t *timing) observe() {
-	if t.meter != nil {
-		t.meter.latency[t.api].Observe(time.Since(t.arrived))
+func (t *timing) observe() { (&timingRun{*t, 1}).finish() }
+
+func (t *timing) stopwatch() *timing { return t }
+
+// timingRun counts, with one look at the clock, the requests that were read together and are answered together.
+type timingRun struct {
+	first timing
+	count uint64
+}
+
+func (r *timingRun) add(t *timing) {
+	if *t != r.first {
+		r.finish()
+		r.first, r.count = *t, 0
+	}
+	r.count++
+}
+
+func (r *timingRun) finish() {
+	if t := &r.first; t.meter != nil {
+		t.meter.latency[t.api].ObserveMany(time.Since(t.arrived), r.count)
 	}
 }
 

@@ -24,8 +24,7 @@ type queuedReply interface {
 	key() kmsg.Key
 	finished() bool
 	weight() int
-	// observe counts the reply in the metrics, just before it is encoded.
-	observe()
+	stopwatch() *timing
 	encode(out *protocol.Output)
 }
 
@@ -87,19 +86,20 @@ func (q *replyQueue) flush() {
 	if q.writing || q.err != nil {
 		return
 	}
-	count := 0
+	count, timed := 0, timingRun{}
 	for _, reply := range q.waiting {
 		if !reply.finished() {
 			break
 		}
 		q.partitions -= reply.weight()
-		reply.observe()
+		timed.add(reply.stopwatch())
 		reply.encode(&q.out)
 		count++
 	}
 	if count == 0 {
 		return
 	}
+	timed.finish()
 	q.waiting = slices.Delete(q.waiting, 0, count)
 	if done, err := q.out.TryWrite(q.raw); err != nil {
 		q.fail(err)

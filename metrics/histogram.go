@@ -21,13 +21,16 @@ type Histogram struct {
 }
 
 // Observe counts one duration.
-func (h *Histogram) Observe(d time.Duration) {
+func (h *Histogram) Observe(d time.Duration) { h.ObserveMany(d, 1) }
+
+// ObserveMany counts a duration several times.
+func (h *Histogram) ObserveMany(d time.Duration, times uint64) {
 	i := 0
 	for i < len(bounds) && d > bounds[i] {
 		i++
 	}
-	h.counts[i].Add(1)
-	h.micros.Add(uint64(max(d+time.Microsecond/2, 0) / time.Microsecond))
+	h.counts[i].Add(times)
+	h.micros.Add(times * uint64(max(d+time.Microsecond/2, 0) / time.Microsecond))
 }
 
 // Count returns how many durations were observed.

@@ -76,7 +76,7 @@ func (p *Partition) append(batch protocol.Batch, options *AppendOptions) (storag
 	}
 	appended, err := p.log.Append(batch, p.state.LeaderEpoch, options.Origin, options.Guard)
 	if err == nil && !appended.Duplicate {
-		p.meter.appended(batch)
+		p.appends.add(batch)
 		p.written += int64(len(batch))
 	}
 	if err == nil && options.Waiter != nil {

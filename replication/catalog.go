@@ -82,6 +82,7 @@ func (c *catalog) put(t *Topic) {
 }
 
 func (c *catalog) remove(t *Topic) {
+	t.publishAppends()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.retired.add(t.meter.read())

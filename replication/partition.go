@@ -33,6 +33,7 @@ type Partition struct {
 	following *following
 	closed    error // why the replica is permanently out of service
 	written   int64 // bytes, from producers
+	appends   appends
 	waiters   []waiter
 	watchers  []*sessionPartition
 	listeners []*func()
@@ -169,6 +170,7 @@ func (p *Partition) close(reason error, fx *effects) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closed = reason
+	p.publishAppends()
 	p.leaveRole(fx)
 	p.failWaiters(reason, fx)
 }

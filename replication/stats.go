@@ -23,7 +23,7 @@ func (t *Traffic) add(more Traffic) {
 	t.ReplicationBytesOut += more.ReplicationBytesOut
 }
 
-// meter counts one topic's traffic. Its replicas share it, so an idle one adds nothing. A nil meter counts nothing.
+// meter counts one topic's traffic. Its replicas share it. A nil meter counts nothing.
 type meter struct {
 	messagesIn, bytesIn, bytesOut           atomic.Int64
 	replicationBytesIn, replicationBytesOut atomic.Int64
@@ -40,12 +40,31 @@ func (m *Manager) meterFor(before *Topic) *meter {
 	return nil
 }
 
-func (m *meter) appended(batch protocol.Batch) {
-	if m != nil {
-		if !batch.IsControl() {
-			m.messagesIn.Add(int64(batch.RecordCount()))
+// appends is what a replica has taken and not yet added to its meter. Partition.mu guards it, which an
+// append holds anyway: producers on different cores would contend for the meter.
+type appends struct{ messages, bytes int64 }
+
+func (a *appends) add(batch protocol.Batch) {
+	if a.bytes += int64(len(batch)); !batch.IsControl() {
+		a.messages += int64(batch.RecordCount())
+	}
+}
+
+// publishAppends needs mu held.
+func (p *Partition) publishAppends() {
+	if p.meter != nil && p.appends.bytes > 0 {
+		p.meter.messagesIn.Add(p.appends.messages)
+		p.meter.bytesIn.Add(p.appends.bytes)
+		p.appends = appends{}
+	}
+}
+
+// publishAppends brings the meter of a topic that is being removed up to date.
+func (t *Topic) publishAppends() {
+	for _, p := range t.replicas {
+		if p != nil {
+			p.measure(new(Stats))
 		}
-		m.bytesIn.Add(int64(len(batch)))
 	}
 }
 
@@ -96,30 +115,33 @@ type Stats struct {
 func (m *Manager) Stats() (stats Stats) {
 	m.topics.mu.RLock()
 	topics := slices.Collect(maps.Values(m.topics.byID))
-	traffic := make([]Traffic, len(topics))
-	stats.Traffic = m.topics.retired
-	for i, topic := range topics {
-		traffic[i] = topic.meter.read() // under the lock, or a total could fall when a topic is retired
-	}
 	m.topics.mu.RUnlock()
-	for i, topic := range topics {
-		own, hosted := TopicStats{Name: topic.Name, Traffic: traffic[i]}, false
+	for _, topic := range topics {
+		own, hosted := TopicStats{Name: topic.Name}, false
 		for _, p := range topic.replicas {
 			if p != nil {
 				own.SizeBytes, hosted = own.SizeBytes+p.log.Size(), true
-				p.measureLag(&stats)
+				p.measure(&stats)
 			}
 		}
-		if stats.add(own.Traffic); hosted {
+		if own.Traffic = topic.meter.read(); hosted {
 			stats.SizeBytes, stats.Topics = stats.SizeBytes+own.SizeBytes, append(stats.Topics, own)
 		}
+	}
+	// Under the lock, each topic counts either here or among the retired, so the total never falls.
+	m.topics.mu.RLock()
+	defer m.topics.mu.RUnlock()
+	stats.Traffic = m.topics.retired
+	for _, topic := range m.topics.byID {
+		stats.add(topic.meter.read())
 	}
 	return stats
 }
 
-func (p *Partition) measureLag(stats *Stats) {
+func (p *Partition) measure(stats *Stats) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.publishAppends()
 	if p.leading == nil {
 		return
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	h "github.com/weirmq/weir/compat-tests/harness"
 )
@@ -106,6 +107,30 @@ func TestFiguresMatchTheTraffic(t *testing.T) {
 	require.NoError(t, deleted.Err)
 	h.Until(t, "the topic's series to go", func() bool { return countPrefix(scrape(t, w.Node(1)), "weir_topic_bytes_in_total"+ofTopic) == 0 })
 	require.GreaterOrEqual(t, scrape(t, w.Node(1))["weir_bytes_in_total"], stored["weir_bytes_in_total"], "a counter must not fall")
+}
+
+func TestPipelinedRequestsAreEachCounted(t *testing.T) {
+	t.Parallel()
+	c := start(t, h.Options{})
+	topic, conn := c.CreateTopic(t, 1), h.Connect(t, c.Node(1).Addr)
+	request := &kmsg.ProduceRequest{Version: 9, Acks: -1, TimeoutMillis: 60_000, Topics: []kmsg.ProduceRequestTopic{
+		{Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: h.Values("a", "b").Bytes()}}},
+	}}
+	var frames []byte
+	for range 20 {
+		frame, _ := conn.Frame(request)
+		frames = append(frames, frame...)
+	}
+	_, err := conn.Write(frames)
+	require.NoError(t, err)
+	for range 20 {
+		_, err := conn.ReadFrame()
+		require.NoError(t, err)
+	}
+	// No scrape comes between the writes and the deletion.
+	_, err = c.Admin(t).DeleteTopic(h.Context(t), topic)
+	require.NoError(t, err)
+	awaitSeries(t, c.Nodes, map[string]float64{`weir_request_duration_seconds_count{api="Produce"}`: 20, "weir_messages_in_total": 40, "weir_cluster_topics": 0})
 }
 
 func TestShareGroupsHaveLag(t *testing.T) {
