@@ -45,7 +45,7 @@ var causeTexts = [causes]struct{ label, sentence string }{
 	causeFenced:       {"fenced", "the broker sends no heartbeats"},
 	causeStopping:     {"shutdown", "the broker is shutting down"},
 	causeRestarted:    {"restart", "the broker restarted"},
-	causeStalled:      {"hung_disk", "the broker's disk hangs"},
+	causeStalled:      {"hung_disk", "the broker's disk hangs or is slow"},
 	causeUnregistered: {"unregistered", "the broker was unregistered"},
 	causeLogFailed:    {"log_failed", "the broker's log failed"},
 	causeReassigned:   {"reassignment", "a reassignment removed the broker"},
@@ -141,6 +141,8 @@ func (l *changeLog) trouble(id int32, old, p *metadata.Partition, otherwise caus
 		return causeLogFailed
 	case !slices.Contains(p.Replicas, id):
 		return causeReassigned
+	case broker.Slow:
+		return causeStalled
 	}
 	return otherwise
 }

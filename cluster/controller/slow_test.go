@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -12,8 +13,12 @@ func (s *scenario) setSlow(id int32, slow bool) {
 
 func TestSlowDiskGivesUpLeadershipAndISRPlaces(t *testing.T) {
 	s := threeBrokers(t).place(ids(1, 2, 3))
+	before := s.image
 	s.setSlow(1, true)
 	s.expect("leader=2 isr=2,3")
+	if got := explainChanges(before, s.image, nil).order; !slices.Equal(got, []change{{leaderElected, causeStalled, 1}, {leftISR, causeStalled, 1}}) {
+		t.Fatalf("the changes are explained as %v", got)
+	}
 	s.refuse(s.proposal(1, 2, 3), kerr.IneligibleReplica)
 	s.setSlow(1, false)
 	s.setISR(1, 2, 3)

@@ -106,7 +106,7 @@ func recordsOf(fetched []*kgo.Record) []history.Record {
 	return records
 }
 
-// compressedFile is a gzip file that is whole after each flush. It keeps its first error for then.
+// compressedFile is a gzip file that keeps its first error until it is flushed or closed.
 type compressedFile struct {
 	mu   sync.Mutex
 	file *os.File
@@ -122,8 +122,11 @@ func (c *compressedFile) Write(p []byte) (int, error) {
 func (c *compressedFile) flush() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	defer c.zip.Reset(c.file)
-	return c.zip.Close()
+	return c.zip.Flush()
 }
 
-func (c *compressedFile) close() error { return errors.Join(c.flush(), c.file.Close()) }
+func (c *compressedFile) close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return errors.Join(c.zip.Close(), c.file.Close())
+}

@@ -52,7 +52,7 @@ func runFaults(ctx context.Context, box *sandbox) error {
 				kept = slices.Delete(kept, 1, 2)
 			}
 		}
-		for _, r := range kept[:max(len(kept)-1, 0)] {
+		for _, r := range kept {
 			if err := r.retire(ctx); err != nil {
 				return err
 			}

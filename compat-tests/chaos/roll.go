@@ -27,7 +27,7 @@ func runRoll(ctx context.Context, box *sandbox) error {
 			}
 			played = append(played, r)
 		}
-		return played[0].retire(ctx)
+		return errors.Join(played[0].retire(ctx), played[1].retire(ctx))
 	})
 }
 

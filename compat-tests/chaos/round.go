@@ -61,18 +61,20 @@ func (r *round) randomFor(client string) *rand.Rand {
 }
 
 // playRound runs every workload while disturb does.
-func (f *fleet) playRound(ctx context.Context, number int, disturb func(context.Context, *round) error) (_ *round, err error) {
+func (f *fleet) playRound(ctx context.Context, number int, disturb func(context.Context, *round) error) (*round, error) {
 	r := &round{fleet: f, number: number, topicIDs: map[string]kadm.TopicID{}, groups: map[string]bool{}}
 	if err := r.prepare(ctx); err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, r.file.flush()) }()
 	if err := r.play(ctx, disturb); err != nil {
-		return nil, fmt.Errorf("round %d: %w", number, errors.Join(err, r.history.Err()))
+		if violation := r.history.Err(); !errors.Is(err, violation) {
+			err = errors.Join(err, violation)
+		}
+		return nil, fmt.Errorf("round %d: %w", number, errors.Join(err, r.file.close()))
 	}
 	r.announce("round %d passed: %d records, %d transactions and %d offset commits acknowledged",
 		number, r.acknowledgements.Load(), r.commits.Load(), r.offsetCommits.Load())
-	return r, nil
+	return r, r.file.flush()
 }
 
 func (r *round) prepare(ctx context.Context) (err error) {
@@ -150,7 +152,11 @@ func (r *round) play(ctx context.Context, disturb func(context.Context, *round) 
 
 // awaitProgress waits until records, transactions and offsets have all been committed anew.
 func (r *round) awaitProgress(ctx context.Context) error {
-	records, commits, offsets := r.acknowledgements.Load()+50, r.commits.Load()+3, r.offsetCommits.Load()+3
+	return r.awaitMore(ctx, 50, 3)
+}
+
+func (r *round) awaitMore(ctx context.Context, moreRecords, moreCommits int64) error {
+	records, commits, offsets := r.acknowledgements.Load()+moreRecords, r.commits.Load()+moreCommits, r.offsetCommits.Load()+moreCommits
 	return await(ctx, "the load to advance", func(context.Context) error {
 		if r.acknowledgements.Load() < records || r.commits.Load() < commits || r.offsetCommits.Load() < offsets {
 			return errors.New("too few records, transactions or offsets were committed")

@@ -4,10 +4,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	h "github.com/weirmq/weir/compat-tests/harness"
@@ -22,23 +25,58 @@ func runSickDisks(ctx context.Context, box *sandbox) error {
 	}
 	settings := h.Props{"log.dir.failure.timeout.ms": "3600000", "replica.lag.time.max.ms": "3600000"}
 	return box.withFleet(ctx, fleetOptions{nodes: 4, ownDisks: true, settings: settings}, func(ctx context.Context, f *fleet) error {
-		_, err := f.playRound(ctx, 1, func(ctx context.Context, r *round) error {
-			for _, sickness := range []struct {
-				name      string
-				condition Condition
-			}{{"hung", Condition{Hung: true}}, {"slow", Condition{FlushDelay: 500 * time.Millisecond}}} {
-				for _, role := range []string{"a standby", "the controller", "etcd's leader"} {
-					if name := sickness.name + " disk of " + role; only.MatchString(name) {
-						if err := r.sicken(ctx, name, role, sickness.condition); err != nil {
-							return fmt.Errorf("%s: %w", name, err)
-						}
-					}
-				}
-			}
-			return nil
-		})
-		return err
+		r, err := f.playRound(ctx, 1, func(ctx context.Context, r *round) error { return r.sickenEach(ctx, only) })
+		if err != nil {
+			return err
+		}
+		return r.retire(ctx)
 	})
+}
+
+var sicknesses = []struct {
+	name      string
+	condition Condition
+}{{"hung", Condition{Hung: true}}, {"slow", Condition{FlushDelay: 500 * time.Millisecond}}}
+
+func (r *round) sickenEach(ctx context.Context, only *regexp.Regexp) error {
+	trials := map[string]func(name string) error{"every disk slow": func(name string) error { return r.slowEveryDisk(ctx, name) }}
+	for _, sickness := range sicknesses {
+		for _, role := range []string{"a standby", "the controller", "etcd's leader"} {
+			trials[sickness.name+" disk of "+role] = func(name string) error { return r.sicken(ctx, name, role, sickness.condition) }
+		}
+	}
+	maps.DeleteFunc(trials, func(name string, _ func(string) error) bool { return !only.MatchString(name) })
+	if len(trials) == 0 {
+		return fmt.Errorf("no trial matches %q", only)
+	}
+	for _, name := range slices.Sorted(maps.Keys(trials)) {
+		if err := trials[name](name); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// slowEveryDisk stands for a load that all nodes share. Writes must go on although each counts as slow.
+func (r *round) slowEveryDisk(ctx context.Context, name string) error {
+	setAll := func(condition Condition) func() error {
+		return func() error { return eachNode(r.nodes, func(n *node) error { return n.disk.set(condition) }) }
+	}
+	mostAreSlow := func(context.Context) error {
+		report, err := r.nodes[0].operate("health")
+		if strings.Count(report, "has a slow disk") < len(r.nodes)-1 {
+			return errors.Join(fmt.Errorf("the cluster's health is %q", report), err)
+		}
+		return err
+	}
+	err := inOrder(setAll(Condition{FlushDelay: 250 * time.Millisecond}),
+		func() error { return await(ctx, "most nodes to be slow", mostAreSlow) },
+		func() error { return r.awaitMore(ctx, 200, 0) }, // A commit now takes longer than these clients wait.
+		setAll(Condition{}))
+	if err == nil {
+		r.announce("%s: writes went on", name)
+	}
+	return err
 }
 
 func (r *round) sicken(ctx context.Context, name, role string, condition Condition) error {
