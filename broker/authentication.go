@@ -154,7 +154,7 @@ func peekByte(socket *net.TCPConn) (byte, error) {
 // startTLS shakes hands with a client, or on any listener with a node.
 func (c *conn) startTLS() error {
 	asNode := false
-	choose := &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) { //nolint:gosec // only the chosen one is used
+	choose := &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		nodes := c.node.secret.ServerConfig()
 		switch asNode = hello.ServerName == security.NodeName; {
 		case asNode && nodes == nil:

@@ -78,7 +78,7 @@ func probeConn(ctx context.Context, cfg *config.Broker) (net.Conn, error) {
 		return nil, errUnchecked
 	}
 	// A node shakes hands only once it has joined. Hanging up half-way needs no certificate, and leaves nothing in its log.
-	return nil, tls.Client(socket, &tls.Config{InsecureSkipVerify: true, VerifyConnection: func(tls.ConnectionState) error { //nolint:gosec // nothing is sent
+	return nil, tls.Client(socket, &tls.Config{InsecureSkipVerify: true, VerifyConnection: func(tls.ConnectionState) error { // nothing is sent
 		return errors.Join(socket.Close(), errUnchecked)
 	}}).HandshakeContext(ctx)
 }

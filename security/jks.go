@@ -3,7 +3,7 @@ package security
 import (
 	"bytes"
 	"crypto"
-	"crypto/sha1" //nolint:gosec // the format is built on it
+	"crypto/sha1" // the format is built on it
 	"crypto/subtle"
 	"crypto/x509"
 	"encoding/asn1"
@@ -98,7 +98,7 @@ func (e jksEntry) key(password string) (crypto.PrivateKey, error) {
 }
 
 func jksDigest(password string, parts ...[]byte) []byte {
-	sum := sha1.Sum(append(utf16BigEndian(password), slices.Concat(parts...)...)) //nolint:gosec // see the import
+	sum := sha1.Sum(append(utf16BigEndian(password), slices.Concat(parts...)...))
 	return sum[:]
 }
 

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"crypto"
 	"crypto/cipher"
-	"crypto/des"  //nolint:gosec // only to read keys that Kafka's documentation encrypts this way
-	"crypto/sha1" //nolint:gosec // likewise
+	"crypto/des" // only to read keys that Kafka's documentation encrypts this way
+	"crypto/sha1"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
@@ -116,7 +116,7 @@ func decrypt3DES(encrypted encryptedKey, password string) (crypto.PrivateKey, er
 		return nil, errors.New("the key's encryption has no salt, or an absurd number of iterations")
 	}
 	secret := append(utf16BigEndian(password), 0, 0)
-	block, err := des.NewTripleDESCipher(derivePKCS12(1, secret, params.Salt, params.Iterations, 24)) //nolint:gosec // see the import
+	block, err := des.NewTripleDESCipher(derivePKCS12(1, secret, params.Salt, params.Iterations, 24))
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +137,7 @@ func derivePKCS12(purpose byte, password, salt []byte, iterations, size int) (de
 	for len(derived) < size {
 		sum := slices.Concat(fill([]byte{purpose}), input)
 		for range iterations {
-			next := sha1.Sum(sum) //nolint:gosec // see the import
+			next := sha1.Sum(sum)
 			sum = next[:]
 		}
 		derived = append(derived, sum...)

@@ -27,7 +27,7 @@ type Stream struct {
 func Handshake(socket net.Conn, config *tls.Config, read ReadFunc) (*Stream, error) {
 	s := &Stream{wire: wire{Conn: socket}}
 	s.conn = tls.Server(&s.wire, config)
-	if err := s.conn.Handshake(); err != nil { //nolint:noctx // the caller ends it by shutting the socket down
+	if err := s.conn.Handshake(); err != nil { // the caller ends it by shutting the socket down
 		return nil, err
 	}
 	s.wire.read = read

@@ -131,7 +131,8 @@ func TestRunningClusterIsSecuredAndItsSecretReplaced(t *testing.T) {
 	h.WeirOnly(t, ownWay)
 	c := h.Start(t, h.Options{Nodes: 3})
 	topic := c.CreateTopic(t, 3, "min.insync.replicas=3")
-	client := c.Client(t, kgo.DefaultProduceTopic(topic), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(50*time.Millisecond))
+	client := c.Client(t, kgo.DefaultProduceTopic(topic), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(50*time.Millisecond),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }))
 	written := 0
 	write := func(stage string) {
 		for partition := range int32(3) {

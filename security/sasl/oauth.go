@@ -16,7 +16,7 @@ import (
 	"github.com/weirmq/weir/security"
 )
 
-const invalidToken = `{"status":"invalid_token"}` //nolint:gosec // a reply, not a credential
+const invalidToken = `{"status":"invalid_token"}`
 
 // unsignedHandler is the class with which Kafka takes any token at its word. Test suites rely on it.
 const unsignedHandler = "oauthbearer.internals.unsecured.OAuthBearerUnsecuredValidatorCallbackHandler"
@@ -45,7 +45,7 @@ func (e *bearerExchange) Step(ctx context.Context, now time.Time, message []byte
 	}
 	var login *Login
 	if login, e.rejected = e.validator.validate(ctx, now, match[2]); e.rejected != nil {
-		return []byte(invalidToken), nil, nil //nolint:nilerr // the next step returns it
+		return []byte(invalidToken), nil, nil // the next step returns it
 	}
 	if actAs := unescapeName.Replace(match[1]); actAs != "" && actAs != login.User {
 		return nil, nil, errOtherIdentity
