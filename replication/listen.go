@@ -27,9 +27,9 @@ func (p *Partition) Bounds(readCommitted bool) (Bounds, error) {
 	return Bounds{offsets.Start, visibleEnd(offsets, readCommitted), p.state.LeaderEpoch, readCommitted, p.truncations.Load()}, nil
 }
 
-// ReadWithin is Log.Read, but fails if the log has been cut since the bounds were taken.
-func (p *Partition) ReadWithin(bounds Bounds, from, upto int64, maxBytes int, atLeastOne bool) (spans []protocol.Span, next int64, err error) {
-	spans, next, err = p.log.Read(from, upto, maxBytes, atLeastOne, nil)
+// ReadWithin is Log.ReadEnough up to what is visible, but fails if the log has been cut since the bounds were taken.
+func (p *Partition) ReadWithin(bounds Bounds, from, enough int64, maxBytes int, atLeastOne bool) (spans []protocol.Span, next int64, err error) {
+	spans, next, err = p.log.ReadEnough(from, enough, bounds.Visible, maxBytes, atLeastOne, nil)
 	if p.truncations.Load() != bounds.truncations {
 		protocol.ReleaseSpans(spans)
 		return nil, from, kerr.NotLeaderForPartition

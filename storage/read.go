@@ -18,10 +18,14 @@ type reading struct {
 	// belowStart admits offsets that the log has given up but still holds, for rebuilding state.
 	belowStart bool
 	scanning   bool // the spans are used at once, so they are all memory
-	spans      []protocol.Span
+	// enough, unless 0, ends the read with the batch that reaches it.
+	enough int64
+	spans  []protocol.Span
 }
 
-func (r *reading) fits(size int64) bool { return size <= r.room || r.mustTake }
+func (r *reading) fits(size int64) bool {
+	return (size <= r.room || r.mustTake) && (r.enough == 0 || r.next < r.enough)
+}
 
 func (r *reading) take(size int64) bool {
 	if !r.fits(size) {
@@ -36,7 +40,12 @@ func (r *reading) take(size int64) bool {
 // The caller releases the spans. An offset outside the log is OFFSET_OUT_OF_RANGE. A read stops short
 // of damaged records, and one that starts in them fails with their *BadRange.
 func (l *Log) Read(from, upto int64, maxBytes int, atLeastOne bool, dst []protocol.Span) (spans []protocol.Span, next int64, err error) {
-	r := reading{next: from, upto: upto, room: int64(maxBytes), mustTake: atLeastOne, spans: dst}
+	return l.ReadEnough(from, 0, upto, maxBytes, atLeastOne, dst)
+}
+
+// ReadEnough is Read, but stops after the batch that holds the offset before enough.
+func (l *Log) ReadEnough(from, enough, upto int64, maxBytes int, atLeastOne bool, dst []protocol.Span) (spans []protocol.Span, next int64, err error) {
+	r := reading{next: from, enough: enough, upto: upto, room: int64(maxBytes), mustTake: atLeastOne, spans: dst}
 	err = l.read(&r)
 	if _, damaged := errors.AsType[*BadRange](err); err != nil && (!damaged || len(r.spans) == len(dst)) {
 		protocol.ReleaseSpans(r.spans[len(dst):])

@@ -74,7 +74,8 @@ type group struct {
 	dueAt    time.Time // no queue needs a tick before this; zero if none does
 
 	claims, writes lane
-	errands        []func() // calls to Outside, made once the lock is released
+	warnAt         time.Time // zero while the coordinator answers
+	errands        []func()  // calls to Outside, made once the lock is released
 
 	// current was worked out from the two before it.
 	image   *metadata.Image

@@ -17,16 +17,7 @@ type reading struct {
 
 // readPlan reads the batches that overlap wanted, as far as maxBytes allows.
 func readPlan(partition *replication.Partition, wanted stretch, bounds replication.Bounds, maxBytes int, atLeastOne bool) (r reading, err error) {
-	upto := bounds.Visible
-	if wanted.next < upto {
-		// The log gives whole batches only, so the read must go to the end of the last offset's batch.
-		spans, next, err := partition.ReadWithin(bounds, wanted.next-1, upto, 0, true)
-		if protocol.ReleaseSpans(spans); err != nil {
-			return r, err
-		}
-		upto = max(next, wanted.next)
-	}
-	if r.spans, r.next, err = partition.ReadWithin(bounds, wanted.first, upto, max(maxBytes, 0), atLeastOne); err != nil {
+	if r.spans, r.next, err = partition.ReadWithin(bounds, wanted.first, wanted.next, max(maxBytes, 0), atLeastOne); err != nil {
 		return r, err
 	}
 	var aborted []producers.Aborted

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.uber.org/zap"
 
 	groups "github.com/weirmq/weir/coordinator/group"
 	"github.com/weirmq/weir/protocol"
@@ -134,6 +135,7 @@ func (g *group) finish(l *lane, queues []*queue, failure error, apply func(int, 
 		}
 		switch q.unreachable = err != nil; {
 		case err == nil:
+			g.warnAt = time.Time{}
 			for _, r := range q.awaiting {
 				r.raise()
 			}
@@ -145,11 +147,22 @@ func (g *group) finish(l *lane, queues []*queue, failure error, apply func(int, 
 		case errors.Is(err, kerr.InvalidRequest):
 			q.stop(protocol.Errorf(kerr.UnknownServerError, "no member of the share group has been assigned this partition"))
 		default:
+			g.warnOfOutage(err, now)
 			q.listed, l.resting = q.listed && q.claimed, true
 			g.list(q)
 			q.bounds()
 		}
 		q.retireIfIdle()
+	}
+}
+
+// warnOfOutage keeps quiet for as long as a change of coordinator may take.
+func (g *group) warnOfOutage(cause error, now time.Time) {
+	if g.warnAt.IsZero() {
+		g.warnAt = now.Add(10 * time.Second)
+	} else if now.After(g.warnAt) {
+		g.warnAt = now.Add(time.Minute)
+		g.manager.options.Logger.Warn("a share group gets no records while its coordinator cannot store its progress", zap.String("group", g.id), zap.Error(cause))
 	}
 }
 
