@@ -50,7 +50,7 @@ func (f *fileRead) takeBatches(fileEnd int64) (more bool, err error) {
 			return false, nil
 		default:
 			w.ahead = min(r.room+protocol.BatchHeaderSize, walkWindow)
-			if batchesLeft := (r.enough-p.base-1)/max(p.next-p.base, 1) + 1; r.enough > 0 && batchesLeft < walkWindow/p.size {
+			if batchesLeft := (r.enough-p.base-1)/(p.next-p.base) + 1; r.enough > 0 && batchesLeft < walkWindow/p.size {
 				w.ahead = min(w.ahead, batchesLeft*p.size+protocol.BatchHeaderSize) // if they are all like this one
 			}
 		}
