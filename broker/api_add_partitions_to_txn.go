@@ -96,6 +96,8 @@ func refuseUnusable(finder *topicFinder, partitions []protocol.TopicPartition, a
 			err = kerr.UnknownTopicOrPartition
 		case partition.Topic == protocol.TransactionsTopic:
 			err = kerr.InvalidTopicException
+		case finder.node.isMirrored(partition.Topic):
+			err = replication.ErrMirrored(partition.Topic)
 		default:
 			continue
 		}

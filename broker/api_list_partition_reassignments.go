@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/cluster/metadata"
+	"github.com/weirmq/weir/migrate"
 	"github.com/weirmq/weir/protocol"
 )
 
@@ -19,6 +20,9 @@ func (n *Node) listPartitionReassignments(c *call, req *kmsg.ListPartitionReassi
 	}
 	if asksForBalance(req) {
 		return n.describeBalance(image, resp)
+	}
+	if command, asks := migrate.Payload(&req.UnknownTags); asks {
+		return n.answerMigration(ctx, c, command, resp)
 	}
 	list := func(name protocol.TopicPartition, p *metadata.Partition) {
 		if p == nil || !p.Reassigning() {

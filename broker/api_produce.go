@@ -129,6 +129,8 @@ func (n *Node) validateWrites(c *conn, req *kmsg.ProduceRequest, reply *produceR
 				w.err = kerr.InvalidRequiredAcks
 			case protocol.IsInternalTopic(topic.Name):
 				w.err = protocol.Errorf(kerr.InvalidTopicException, "only a coordinator may write to %s", topic.Name)
+			case topic.Mirror != nil: // before its transaction could enrol the partition
+				w.err = replication.ErrMirrored(topic.Name)
 			case w.err == nil && swelling > 0 && !c.maySwell(swelling):
 				w.err = errSwollen
 			case w.err == nil:

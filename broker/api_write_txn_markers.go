@@ -97,7 +97,7 @@ func (r markerRoutes) Self() int32 { return r.node.id }
 
 func (r markerRoutes) Leader(name protocol.TopicPartition) (node int32, exists bool) {
 	topic := r.node.cluster.Image().Topic(name.Topic)
-	if topic == nil || int(name.Index) >= len(topic.Partitions) {
+	if topic == nil || int(name.Index) >= len(topic.Partitions) || topic.Mirror != nil { // A mirror only has the name of the transaction's topic.
 		return -1, false
 	}
 	return topic.Partitions[name.Index].Leader, true

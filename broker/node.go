@@ -17,6 +17,7 @@ import (
 	"github.com/weirmq/weir/coordinator/group"
 	"github.com/weirmq/weir/coordinator/share"
 	"github.com/weirmq/weir/coordinator/txn"
+	"github.com/weirmq/weir/migrate"
 	"github.com/weirmq/weir/replication"
 	"github.com/weirmq/weir/storage"
 	"github.com/weirmq/weir/storage/cleaner"
@@ -36,6 +37,7 @@ type Node struct {
 	txns     *txn.Coordinator
 	groups   *group.Coordinator
 	shares   *share.Manager
+	mirrors  *migrate.Service
 
 	access
 	authentication
@@ -100,7 +102,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 		}
 		n.txns = n.newTxnCoordinator()
 		options.Load = n.replicas.Load
-		options.Identity, options.Stamp, options.Local = n.store.Identity(), n.store.Stamp, n.openAccess(n.openGroups(n.replicas))
+		options.Identity, options.Stamp, options.Local = n.store.Identity(), n.store.Stamp, n.openAccess(n.openMirrors(n.openGroups(n.replicas)))
 	}
 	// Joining applies the first metadata, which starts work that needs the rest of the node.
 	// That work waits in its queues until the workers below start.
@@ -126,6 +128,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 	})
 	n.coordinating.start(n.txns.Run)
 	n.startShares()
+	n.serving.start(n.mirrors.Run)
 	if n.static.LogCleanerEnable {
 		n.replicating.start(n.cleaner.Run)
 	}

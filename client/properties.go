@@ -64,8 +64,8 @@ func (p properties) options() (options []kgo.Opt, err error) {
 	return options, nil
 }
 
-// tls takes Java's stores, or librdkafka's PEM files.
-func (p properties) tls() (*tls.Config, error) {
+// stores takes Java's stores, or librdkafka's PEM files.
+func (p properties) stores() (security.Settings, error) {
 	// A store's content tells its type, and ssl.enabled.protocols chooses the versions.
 	p.read["ssl.keystore.type"], p.read["ssl.truststore.type"], p.read["ssl.protocol"] = true, true, true
 	translated := map[string]string{"ssl.truststore.location": p.get("ssl.ca.location")}
@@ -78,7 +78,15 @@ func (p properties) tls() (*tls.Config, error) {
 			translated["ssl.keystore.key"] += string(pem) + "\n"
 		}
 	}
-	config, err := security.ClientTLS(func(name string) string { return cmp.Or(p.get(name), translated[name]) })
+	return func(name string) string { return cmp.Or(p.get(name), translated[name]) }, nil
+}
+
+func (p properties) tls() (*tls.Config, error) {
+	get, err := p.stores()
+	if err != nil {
+		return nil, err
+	}
+	config, err := security.ClientTLS(get)
 	if err != nil {
 		return nil, err
 	}

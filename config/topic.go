@@ -33,7 +33,18 @@ type Topic struct {
 	BalancerPartitions          string `setting:"balancer.partitions"`
 	LeaderThrottled             ThrottledReplicas
 	FollowerThrottled           ThrottledReplicas
+	Mirror                      MirrorState // from the topic's metadata; no setting changes it
 }
+
+// MirrorState says who may write to a topic.
+type MirrorState int8
+
+// The states.
+const (
+	NotMirrored   MirrorState = iota // clients
+	MirrorCopying                    // only the copy from another cluster
+	MirrorHeld                       // nobody
+)
 
 // safeReplicas is the replication factor from which a partition can lose a node and still keep two copies.
 const safeReplicas = 3

@@ -163,6 +163,12 @@ func (b Batch) SetBaseOffset(offset int64) { b.putInt64(baseOffsetAt, offset) }
 // SetLeaderEpoch stamps the batch with its leader's epoch. The checksum stays valid.
 func (b Batch) SetLeaderEpoch(epoch int32) { b.putInt32(leaderEpochAt, epoch) }
 
+// SetProducerID gives the batch to another producer. It computes the checksum anew, so check the old one first.
+func (b Batch) SetProducerID(id int64) {
+	b.putInt64(producerIDAt, id)
+	b.seal()
+}
+
 // seal makes the length and checksum agree with the bytes.
 func (b Batch) seal() {
 	b.putInt32(lengthAt, int32(len(b)-leaderEpochAt))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/storage"
 	"github.com/weirmq/weir/storage/producers"
@@ -70,9 +71,13 @@ func (p *Partition) append(batch protocol.Batch, options *AppendOptions) (storag
 	if err := p.checkLeader(options.LeaderEpoch); err != nil {
 		return storage.Appended{}, err
 	}
-	if options.AllReplicas && !p.hasMinISR() {
-		return storage.Appended{}, protocol.Errorf(kerr.NotEnoughReplicas,
-			"%s has in-sync replicas %v, fewer than min.insync.replicas=%d", p.name, p.state.ISR, p.minISR())
+	if p.Config().Mirror != config.NotMirrored {
+		return storage.Appended{}, ErrMirrored(p.name.Topic)
+	}
+	if options.AllReplicas {
+		if err := p.checkMinISR(); err != nil {
+			return storage.Appended{}, err
+		}
 	}
 	appended, err := p.log.Append(batch, p.state.LeaderEpoch, options.Origin, options.Guard)
 	if err == nil && !appended.Duplicate {
@@ -87,6 +92,13 @@ func (p *Partition) append(batch protocol.Batch, options *AppendOptions) (storag
 		p.await(options.Waiter, until, appended.End, options.Deadline)
 	}
 	return appended, err
+}
+
+func (p *Partition) checkMinISR() error {
+	if p.hasMinISR() {
+		return nil
+	}
+	return protocol.Errorf(kerr.NotEnoughReplicas, "%s has in-sync replicas %v, fewer than min.insync.replicas=%d", p.name, p.state.ISR, p.minISR())
 }
 
 func (p *Partition) await(w Waiter, until milestone, offset int64, deadline time.Time) {

@@ -57,7 +57,7 @@ func (m *Manager) Apply(image *metadata.Image, brokerEpoch int64) {
 func (m *Manager) applyTopic(meta *metadata.Topic, v *view, reconfigured, everything bool, fx *effects) {
 	before := m.topicByID(meta.ID)
 	topic := &Topic{Topic: meta, replicas: make([]*Partition, len(meta.Partitions)), meter: m.meterFor(before)}
-	if before != nil && !reconfigured && maps.Equal(before.Configs, meta.Configs) {
+	if before != nil && !reconfigured && maps.Equal(before.Configs, meta.Configs) && mirrorStateOf(before.Mirror) == mirrorStateOf(meta.Mirror) {
 		topic.configs = before.configs
 	} else {
 		topic.configs, everything = map[int]*config.Topic{}, true
@@ -81,7 +81,7 @@ func (m *Manager) applyTopic(meta *metadata.Topic, v *view, reconfigured, everyt
 		}
 		factor := len(state.Replicas) - len(state.Adding)
 		if topic.configs[factor] == nil {
-			topic.configs[factor] = v.config.Topic(meta.Configs, factor)
+			topic.configs[factor] = withMirror(v.config.Topic(meta.Configs, factor), meta.Mirror)
 		}
 		if p == nil {
 			p = m.openReplica(topic, index, state, topic.configs[factor], v)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/storage"
 )
@@ -120,6 +121,9 @@ func (p *Partition) DeleteRecords(offset int64, w Waiter, deadline time.Time) (s
 	defer p.mu.Unlock()
 	if err := p.checkLeader(-1); err != nil {
 		return -1, err
+	}
+	if p.Config().Mirror != config.NotMirrored {
+		return -1, ErrMirrored(p.name.Topic)
 	}
 	if !p.Config().Delete && p.Config().Compact {
 		return -1, protocol.Errorf(kerr.PolicyViolation, "records of %s cannot be deleted: its cleanup.policy is compact", p.name)

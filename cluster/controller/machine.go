@@ -112,6 +112,8 @@ func (m *machine) handle(req *request) (rep reply) {
 		m.balance(req.Balance)
 	case req.ChangeRecords != nil:
 		err = m.changeRecords(req.ChangeRecords, req.Retry)
+	case req.ChangeMirrors != nil:
+		rep.Errs = forEach(req.ChangeMirrors, func(c MirrorChange) error { return m.changeMirror(c, req.Retry) })
 	default:
 		err = protocol.Errorf(kerr.UnsupportedVersion, "the controller does not know this request; finish upgrading the cluster first")
 	}

@@ -33,6 +33,7 @@ type request struct {
 	Load                *balancer.Report          `json:",omitzero"`
 	Balance             []balancer.Move           `json:",omitzero"`
 	ChangeRecords       []metadata.RecordChange   `json:",omitzero"`
+	ChangeMirrors       []MirrorChange            `json:",omitzero"`
 
 	ValidateOnly bool `json:",omitzero"`
 	Unclean      bool `json:",omitzero"`

@@ -132,7 +132,7 @@ func (n *Node) register(ctx context.Context) (*registration, error) {
 }
 
 func (n *Node) registration(image *metadata.Image) *registration {
-	features := map[string]int16{"metadata": metadata.Format, "controller": messageFormat}
+	features := map[string]int16{"metadata": metadata.Format, "controller": messageFormat, mirrorFeature: 0}
 	maps.Copy(features, n.opts.Features)
 	r := &registration{ClusterID: image.ClusterID, Node: metadata.Node{ID: n.id(), Address: n.opts.Address, Features: features}}
 	broker := n.opts.Broker

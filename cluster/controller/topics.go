@@ -29,6 +29,7 @@ type NewTopic struct {
 	ReplicationFactor int16
 	Assignments       []Assignment
 	Configs           map[string]string
+	Mirror            *metadata.Mirror `json:",omitzero"`
 }
 
 // Assignment names the replicas of one partition.
@@ -118,6 +119,11 @@ func (m *machine) createTopic(spec topicSpec, validateOnly bool) (CreatedTopic, 
 	if err := m.checkNewName(spec.Name); err != nil {
 		return CreatedTopic{}, err
 	}
+	if spec.Mirror != nil {
+		if err := CheckMirrorSupport(m.draft.Image); err != nil {
+			return CreatedTopic{}, err
+		}
+	}
 	var changes []config.Change
 	for _, name := range slices.Sorted(maps.Keys(spec.Configs)) {
 		changes = append(changes, config.Change{Name: name, Op: config.OpSet, Value: new(spec.Configs[name])})
@@ -130,7 +136,7 @@ func (m *machine) createTopic(spec topicSpec, validateOnly bool) (CreatedTopic, 
 	if err != nil {
 		return CreatedTopic{}, err
 	}
-	topic := metadata.Topic{Name: spec.Name, ID: spec.ID, Configs: configs, GrowTo: spec.GrowTo}
+	topic := metadata.Topic{Name: spec.Name, ID: spec.ID, Configs: configs, GrowTo: spec.GrowTo, Mirror: spec.Mirror}
 	if topic.Partitions, err = m.newPartitions(&topic, layout, len(spec.Assignments) == 0); err != nil {
 		return CreatedTopic{}, err
 	}
@@ -257,6 +263,8 @@ func (m *machine) createPartitions(requests []NewPartitions, validateOnly, retry
 			return errDuplicateTopic
 		case topic == nil:
 			return unknownTopic(req.Topic)
+		case topic.Mirror != nil:
+			return protocol.Errorf(kerr.PolicyViolation, "Topic '%s' is a mirror, and has the partitions of its source until it is promoted.", topic.Name)
 		case total > maxPartitionsPerRequest:
 			return errTooManyPartitions
 		case retry && int(req.Count) == len(topic.Partitions):

@@ -105,7 +105,7 @@ func (d *Draft) applyTopic(kv KeyValue, path string) error {
 		}
 		return d.applyPage(protocol.PartitionID{Topic: id, Index: int32(page) * pageSize}, kv.Value)
 	}
-	topic, err := decodeJSON[Topic](kv)
+	topic, err := decodeTopic(kv)
 	if err != nil {
 		return err
 	}

@@ -65,8 +65,8 @@ func (m *Image) Diff(prev *Image) Plan {
 // topicOps returns the writes that belong together, which are the topic's own record and the pages
 // that gain partitions, and then the other changed pages.
 func topicOps(before, after *Topic) (whole, pages []Op) {
-	if before == nil || before.GrowTo != after.GrowTo || !maps.Equal(before.Configs, after.Configs) {
-		whole = append(whole, Op{Key: topicKey(after.ID), Value: encodeJSON(after)})
+	if before == nil || before.GrowTo != after.GrowTo || before.Mirror != after.Mirror || !maps.Equal(before.Configs, after.Configs) {
+		whole = append(whole, Op{Key: topicKey(after.ID), Value: encodeTopic(after)})
 	}
 	old := valueOr(before, Topic{}).Partitions
 	for first := 0; first < len(after.Partitions); first += pageSize {

@@ -82,6 +82,7 @@ type Topic struct {
 	Configs map[string]string `json:"configs,omitempty"`
 	// GrowTo, if not zero, is the replication factor that the topic grows to as brokers join.
 	GrowTo     int32        `json:"growTo,omitempty"`
+	Mirror     *Mirror      `json:"mirror,omitempty"`
 	Partitions []*Partition `json:"-"`
 }
 

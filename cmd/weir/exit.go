@@ -39,10 +39,13 @@ type exitError struct {
 // classify gives the error of a command that is a cluster's client its status, and its advice.
 func classify(err error, interrupted bool) error {
 	_, misused := errors.AsType[usageError](err)
+	_, classified := errors.AsType[exitError](err)
 	status := exitFailure
 	switch {
 	case interrupted:
 		status = exitInterrupted
+	case classified:
+		return err
 	case misused, errors.Is(err, terminal.ErrNobodyToAsk):
 		status = exitUsage
 	case errors.Is(err, syscall.EPIPE) && errors.Is(err, errOutput):

@@ -18,6 +18,7 @@ func newRootCommand() *cobra.Command {
 		newConsumeCommand(),
 		newGroupCommand(),
 		newLogCommand(),
+		newMigrateCommand(),
 		newProduceCommand(),
 		newServerCommand(),
 		newTopicCommand(),

@@ -1,0 +1,25 @@
+package controller
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/weirmq/weir/cluster/metadata"
+)
+
+func TestMirrorsNeedEveryNodeAndLeaveTheWayBackOpen(t *testing.T) {
+	m := &machine{draft: metadata.Empty().Edit()}
+	earlier := &metadata.Node{ID: 2, Features: map[string]int16{"metadata": 1}}
+	m.draft.SetNode(1, &metadata.Node{ID: 1, Features: map[string]int16{"metadata": 1, mirrorFeature: 0}})
+	m.activateFeatures()
+	if err := CheckMirrorSupport(m.draft.Image); err != nil {
+		t.Error(err)
+	}
+	if err := checkFeatures(earlier, m.draft.Features); err != nil {
+		t.Error(err)
+	}
+	m.draft.SetNode(2, earlier)
+	if _, err := m.createTopic(topicSpec{NewTopic: NewTopic{Name: "t", Mirror: new(metadata.Mirror)}}, false); err == nil || !strings.Contains(err.Error(), "node 2") {
+		t.Errorf("a mirror beside an earlier release gives %v", err)
+	}
+}

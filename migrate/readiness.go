@@ -1,0 +1,184 @@
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/weirmq/weir/async"
+)
+
+// stillness is all that must not change at the source while it is left.
+type stillness struct {
+	topics map[string]sourceTopic
+	ends   map[string][]int64
+	groups []sourceGroup
+}
+
+// look reads the source, and refuses what it still has in use.
+func (p *promotion) look(ctx context.Context) (*stillness, error) {
+	now := &stillness{ends: map[string][]int64{}}
+	var err error
+	if now.topics, err = p.from.topics(ctx, p.names()); err != nil {
+		return nil, err
+	}
+	if err := p.each(func(t *chosen) error { return now.topics[t.Name].check(t.Mirror) }); err != nil {
+		return nil, err
+	}
+	// In this order, a stable end below the end is a transaction and not a write between the two.
+	ends, err := p.from.boundary(ctx, logEnds, p.names())
+	if err != nil {
+		return nil, err
+	}
+	stable, err := p.from.boundary(ctx, stableEnds, p.names())
+	if err != nil {
+		return nil, err
+	}
+	if now.groups, _, err = p.from.groups(ctx, p.names()); err != nil {
+		return nil, err
+	}
+	return now, p.each(func(t *chosen) error {
+		count := len(now.topics[t.Name].partitions)
+		last, endErr := ends.of(t.Name, count)
+		decided, stableErr := stable.of(t.Name, count)
+		if now.ends[t.Name] = last; endErr != nil || stableErr != nil {
+			return cmp.Or(endErr, stableErr)
+		}
+		for i := range last {
+			if decided[i] < last[i] {
+				return fmt.Errorf("the source has a transaction open in partition %d, from offset %d", i, decided[i])
+			}
+		}
+		return nil
+	})
+}
+
+func (p *promotion) checkStill(ctx context.Context) error {
+	now, err := p.look(ctx)
+	if err != nil {
+		return err
+	}
+	inUse := groupsInUse(p.first.groups, now.groups)
+	return p.each(func(t *chosen) error {
+		if !slices.Equal(now.ends[t.Name], p.first.ends[t.Name]) {
+			return errors.New("the source still takes writes to it; stop its producers first")
+		}
+		for _, g := range now.groups {
+			if g.err != nil {
+				return fmt.Errorf("the offsets of group %s cannot be read at the source: %w", g.name, g.err)
+			}
+		}
+		for _, group := range inUse[t.Name] {
+			if err := p.tolerate("group %s is still in use at the source, and what it commits there from now on is not carried", group); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// tolerate refuses a group that is in use, unless the operator has allowed those.
+func (p *promotion) tolerate(format, group string) error {
+	problem := fmt.Sprintf(format, group)
+	if !p.command.ActiveGroups {
+		return errors.New(problem + "; stop it, or add --allow-active-groups")
+	}
+	if !slices.Contains(p.reply.Notes, problem) {
+		p.reply.Notes = append(p.reply.Notes, problem)
+	}
+	return nil
+}
+
+// groupsInUse returns, by topic, the groups that have members, or whose offsets are moving.
+func groupsInUse(before, now []sourceGroup) map[string][]string {
+	type place struct {
+		group string
+		Offset
+	}
+	earlier, inUse := map[place]bool{}, map[string][]string{}
+	for _, g := range before {
+		for _, o := range g.offsets {
+			earlier[place{g.name, o}] = true
+		}
+	}
+	for _, g := range now {
+		topics := slices.Clone(g.pending)
+		for _, o := range g.offsets {
+			if g.active || !earlier[place{g.name, o}] {
+				topics = append(topics, o.Topic)
+			}
+		}
+		for _, topic := range slices.Compact(slices.Sorted(slices.Values(topics))) {
+			inUse[topic] = append(inUse[topic], g.name)
+		}
+	}
+	return inUse
+}
+
+// await asks the leaders until check accepts every partition, or settleTime has passed.
+func (p *promotion) await(ctx context.Context, check func(Progress) error) error {
+	for deadline := p.Now().Add(settleTime); ; {
+		progress, _ := p.askLeaders(ctx, reportProgress, topicsIn(p.topics))
+		complete := func(t *chosen) error {
+			t.report.Copied = 0
+			for _, partition := range progress[t.Name] {
+				t.report.Copied += partition.End - partition.Start
+			}
+			return checkComplete(progress[t.Name], p.first.ends[t.Name], check)
+		}
+		if !slices.ContainsFunc(p.topics, func(t *chosen) bool { return complete(t) != nil }) {
+			return nil
+		}
+		if p.Now().After(deadline) || !async.Sleep(ctx, pollPause) {
+			return p.each(complete)
+		}
+	}
+}
+
+func checkComplete(partitions []Progress, ends []int64, more func(Progress) error) error {
+	if len(partitions) != len(ends) {
+		return fmt.Errorf("the copy is behind: it has %d partitions, and the source %d", len(partitions), len(ends))
+	}
+	for i, p := range partitions {
+		var err error
+		switch {
+		case p.Problem != "":
+			err = errors.New(p.Problem)
+		case p.End < ends[i]:
+			err = fmt.Errorf("the copy is behind: it ends at offset %d, and the source at %d", p.End, ends[i])
+		case p.End > ends[i]:
+			err = fmt.Errorf("the source ended at offset %d and the copy ends at %d, so it still takes writes or has lost some", ends[i], p.End)
+		case !p.Replicated:
+			err = errors.New("the copy is behind: not every in-sync replica has it yet")
+		case p.OpenTransaction:
+			err = errors.New("the copy has a transaction open")
+		default:
+			err = more(p)
+		}
+		if err != nil {
+			return fmt.Errorf("partition %d: %w", i, err)
+		}
+	}
+	return nil
+}
+
+func (p *promotion) checkCaughtUp(ctx context.Context) error {
+	return p.await(ctx, func(partition Progress) error {
+		if !partition.Verified {
+			return errors.New("the copy has not yet been compared with the source")
+		}
+		return nil
+	})
+}
+
+// checkHeld makes sure that no leader appended anything before it heard of the hold.
+func (p *promotion) checkHeld(ctx context.Context) error {
+	return p.await(ctx, func(partition Progress) error {
+		if !partition.Held {
+			return errors.New("its leader is still copying")
+		}
+		return nil
+	})
+}
