@@ -25,7 +25,7 @@ var errDetour = errors.New("the way to etcd changed")
 // DetourWhenStuck has an embedded member's store use another member while its own cannot answer, as
 // when its disk hangs. The node can then still learn that it was deposed, or act as the controller.
 func (s *Store) DetourWhenStuck(dial func(context.Context, string) (net.Conn, error)) {
-	own := &ownMember{store: s, client: s.localClient}
+	own := &ownMember{store: s}
 	s.workers.Go(func() {
 		for async.Sleep(s.ctx, lookInterval) {
 			if others := s.local.otherVoters(); len(others) > 0 && !own.answers(lookInterval) {
@@ -75,8 +75,7 @@ func (s *Store) detour(own *ownMember, others *remote) {
 // ownMember looks at the member in this process, with at most one read under way.
 type ownMember struct {
 	store   *Store
-	client  *clientv3.Client
-	pending chan error
+	pending chan bool // the outcome of a read that took too long
 }
 
 // answers makes a linearizable read, which needs the member's log and database to be moving.
@@ -90,16 +89,16 @@ func (o *ownMember) answers(timeout time.Duration) bool {
 			return false
 		}
 	}
-	result := make(chan error, 1)
+	result := make(chan bool, 1)
 	o.pending = result
 	o.store.workers.Go(func() {
-		_, err := o.client.Get(ctx, o.store.prefix+clockKey, clientv3.WithCountOnly())
-		result <- err
+		_, err := o.store.localClient.Get(ctx, o.store.prefix+clockKey, clientv3.WithCountOnly())
+		result <- err == nil
 	})
 	select {
-	case err := <-result:
+	case ok := <-result:
 		o.pending = nil
-		return err == nil
+		return ok
 	case <-ctx.Done():
 		return false
 	}
