@@ -29,6 +29,13 @@ var differences = []difference{
 		shows:  []string{`^DescribeShareGroupOffsets/.* progress: .*StartOffset is 2, on Kafka 0`},
 	},
 	{
+		when:     "AlterShareGroupOffsets names a topic that the user may not read",
+		kafka:    "Refuses, but gives the topic's ID",
+		weir:     "Refuses without it",
+		reason:   "A refusal should not tell whether a topic exists",
+		withACLs: `^AlterShareGroupOffsets/.*read_group: Topics\[t\].TopicID is 0,`,
+	},
+	{
 		when:   "UpdateFeatures lowers a level",
 		kafka:  "Lowers it where it can",
 		weir:   "`INVALID_UPDATE_VERSION`",

@@ -15,6 +15,8 @@ type difference struct {
 	shows []string
 	// onThree holds those that need three nodes.
 	onThree []string
+	// withACLs shows it on the secured clusters, which have a test of their own.
+	withACLs string
 }
 
 // judge sorts mismatches into deliberate ones and faults, and remembers which patterns it has used.
@@ -36,6 +38,10 @@ func newJudge() *judge {
 		}
 		for _, pattern := range patterns {
 			j.patterns = append(j.patterns, regexp.MustCompile(pattern))
+		}
+		if d.withACLs != "" {
+			pattern := regexp.MustCompile(d.withACLs)
+			j.patterns, j.seen[pattern] = append(j.patterns, pattern), true
 		}
 	}
 	return j
