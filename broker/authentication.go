@@ -169,8 +169,7 @@ func (c *conn) startTLS() error {
 	socket := &handshakeSocket{Conn: c.socket, owner: c}
 	stream, err := security.Handshake(socket, choose, readSocket)
 	socket.release()
-	if network, ok := errors.AsType[*net.OpError](err); ok && network.Op != "remote error" && network.Op != "local error" ||
-		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+	if security.Interrupted(err) {
 		return hangUp{err}
 	}
 	switch {

@@ -44,7 +44,9 @@ func (c *greetedConn) authenticate(ctx context.Context, secret *security.Secret)
 	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
 	defer cancel()
 	link, err := secret.Accept(ctx, &greetedConn{Conn: c.Conn, unread: c.unread, release: c.release})
-	if err != nil {
+	if security.Interrupted(err) {
+		return "", err
+	} else if err != nil {
 		return "", strangerError{err}
 	}
 	c.Conn, c.proved = link, true

@@ -8,7 +8,9 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"errors"
 	"fmt"
+	"io"
 	"math/big"
 	"net"
 	"time"
@@ -109,12 +111,20 @@ func handshake(ctx context.Context, conn *tls.Conn) (net.Conn, error) {
 	link := nodeConn{conn}
 	if err := conn.HandshakeContext(ctx); err != nil {
 		_ = link.Close() // The handshake's error is the one that tells.
-		if ctx.Err() != nil {
+		if ctx.Err() != nil || Interrupted(err) {
 			return nil, err
 		}
 		return nil, fmt.Errorf("%s did not prove cluster.secret, which must be the same on every node: %w", conn.RemoteAddr(), err)
 	}
 	return link, nil
+}
+
+// Interrupted reports whether a handshake ended with its connection, and not by either side's verdict.
+func Interrupted(err error) bool {
+	if network, ok := errors.AsType[*net.OpError](err); ok {
+		return network.Op != "remote error" && network.Op != "local error" // how crypto/tls reports alerts
+	}
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 // nodeConn closes without TLS's farewell, which could wait for a frozen peer. Every protocol

@@ -38,6 +38,7 @@ func TestControllerListenerAnswersOnlyTheSecret(t *testing.T) {
 	h.WeirOnly(t, ownWay)
 	s := shared(t)
 	n := s.Node(1)
+	require.NotContains(t, s.Logs(), "did not prove", "forming the cluster raised a false alarm")
 	for protocol, greeting := range map[string]string{
 		"raft": "GET /members HTTP/1.1\r\nHost: x\r\n\r\n", "etcd's API": "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
 	} {
