@@ -30,7 +30,7 @@ func (h *Histogram) ObserveMany(d time.Duration, times uint64) {
 		i++
 	}
 	h.counts[i].Add(times)
-	h.micros.Add(times * uint64(max(d+time.Microsecond/2, 0) / time.Microsecond))
+	h.micros.Add(times * uint64(max(d+time.Microsecond/2, 0)/time.Microsecond))
 }
 
 // Count returns how many durations were observed.

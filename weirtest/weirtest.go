@@ -189,5 +189,5 @@ func (c *Cluster) dismantle() error {
 		stopping.Go(func() { errs[i] = n.stop(noTime) })
 	}
 	stopping.Wait()
-	return errors.Join(append(errs, c.ports.release(), os.RemoveAll(c.dir))...)
+	return errors.Join(errors.Join(errs...), c.ports.release(), os.RemoveAll(c.dir))
 }

@@ -60,14 +60,14 @@ func (d drain) mark(ctx context.Context, op kadm.IncrementalOp) error {
 }
 
 func (d drain) begin(ctx context.Context, unpin bool) error {
-	broker, err := inspect.BalanceOf(ctx, d.cl, d.node)
-	if err != nil {
+	if _, err := inspect.BalanceOf(ctx, d.cl, d.node); err != nil {
 		return err
 	}
 	if err := d.mark(ctx, kadm.AppendConfig); err != nil || !unpin {
 		return err
 	}
-	if broker, err = inspect.BalanceOf(ctx, d.cl, d.node); err != nil {
+	broker, err := inspect.BalanceOf(ctx, d.cl, d.node)
+	if err != nil {
 		return err
 	}
 	broker.Stuck = slices.DeleteFunc(broker.Stuck, func(s balancer.Stuck) bool { return s.Obstacle != balancer.Pinned })
