@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/storage/producers"
 	"github.com/weirmq/weir/storage/vfs"
 )
 
@@ -147,14 +148,18 @@ type marker struct {
 
 func (p *salvagePlan) damaged(bad *BadRange) error {
 	p.lost = append(p.lost, bad)
-	for _, a := range p.log.AbortedIn(bad.From, bad.Upto) {
-		if a.LastOffset < bad.Upto {
-			lost := marker{producerID: a.ProducerID}
-			if t := p.open[a.ProducerID]; t != nil {
-				lost.epoch = t.epoch
-			}
-			p.markers[a.LastOffset] = lost
+	aborts := slices.DeleteFunc(p.log.AbortedIn(bad.From, bad.Upto), func(a producers.Aborted) bool { return a.LastOffset >= bad.Upto })
+	for _, a := range aborts {
+		lost := marker{producerID: a.ProducerID}
+		if t := p.open[a.ProducerID]; t != nil {
+			lost.epoch = t.epoch
 		}
+		p.markers[a.LastOffset] = lost
+	}
+	// An abort whose records were all lost must not end the transaction before it.
+	for _, a := range aborts {
+		p.endCommitted(a.ProducerID)
+		delete(p.open, a.ProducerID)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"syscall"
 	"time"
 
 	"github.com/weirmq/weir/async"
@@ -142,9 +143,9 @@ type directReader struct {
 }
 
 func (r *directReader) ReadAt(dst []byte, position int64) (done int, err error) {
-	for done < len(dst) && err == nil {
+	for most := int64(2 * walkWindow); done < len(dst) && err == nil; {
 		start := alignDown(position)
-		size := min(alignUp(position+int64(len(dst)-done))-start, 2*walkWindow)
+		size := min(alignUp(position+int64(len(dst)-done))-start, most)
 		if int64(len(r.blocks)) < size {
 			r.blocks = vfs.Aligned(int(size))
 		}
@@ -154,6 +155,8 @@ func (r *directReader) ReadAt(dst []byte, position int64) (done int, err error) 
 		done, position = done+n, position+int64(n)
 		if int64(got)%blockSize != 0 {
 			err = io.EOF // Some systems refuse the unaligned read that would have said so.
+		} else if size > blockSize && errors.Is(err, syscall.EIO) {
+			most, err = blockSize, nil // A direct read fails whole for one bad block.
 		}
 	}
 	if done == len(dst) {

@@ -138,6 +138,51 @@ func TestUnreadableSegmentIsDamageAndNotAFailedDisk(t *testing.T) {
 	m.onlyBadRange(l, 0, 2)
 }
 
+// badBlock is a disk that cannot read one block of the first segment.
+type badBlock struct {
+	vfs.FS
+	at int64
+}
+
+type badBlockFile struct {
+	vfs.File
+	at     int64
+	direct bool
+}
+
+func (d badBlock) Open(path string, flags vfs.Flag) (vfs.File, error) {
+	f, err := d.FS.Open(path, flags)
+	if err != nil || path != firstSegment {
+		return f, err
+	}
+	return badBlockFile{f, d.at, flags&vfs.Direct != 0}, nil
+}
+
+func (f badBlockFile) ReadAt(dst []byte, position int64) (int, error) {
+	switch {
+	case position >= f.at+blockSize || position+int64(len(dst)) <= f.at:
+		return f.File.ReadAt(dst, position)
+	case f.direct || position >= f.at:
+		return 0, syscall.EIO
+	}
+	return must(f.File.ReadAt(dst[:f.at-position], position)), syscall.EIO
+}
+
+func TestAnUnreadableBlockCostsOnlyTheBatchesInIt(t *testing.T) {
+	m := newMachine(t, 1)
+	l, batches := m.stored(3000, 3000, 3000, 3000, 3000, 3000, 3000)
+	m.store.files.forget(l.segments...)
+	m.store.fs = badBlock{m.disk, 2 * blockSize}
+	m.store.Scrub()
+	m.onlyBadRange(l, 2, 5)
+	must(l.Salvage())
+	m.restart()
+	left := slices.DeleteFunc(must(scanAll(m.find(l))), func(b protocol.Batch) bool { return b.RecordCount() == 0 })
+	if !sameBatches(left, slices.Delete(batches, 2, 5)) {
+		t.Fatalf("%d batches are left", len(left))
+	}
+}
+
 func TestDamageAboveTheWatermarkTakesTheLogOffline(t *testing.T) {
 	m := newMachine(t, 1)
 	l := m.create("t", m.topic(1<<20))
@@ -261,6 +306,24 @@ func TestSalvageKeepsOffsetsAndTheOutcomesOfTransactions(t *testing.T) {
 	}
 	if kept := must(vfs.ReadFile(m.disk, "/data/t-0/00000000000000000004-00000000000000000007.damaged")); !bytes.Equal(kept, lost) {
 		t.Fatal("the damaged bytes were not kept")
+	}
+}
+
+func TestSalvageDoesNotGiveACommittedTransactionTheAbortOfALostOne(t *testing.T) {
+	m := newMachine(t, 1)
+	l := m.create("t", m.topic(1<<20))
+	end := func(commit bool) protocol.Batch { return m.ackBatch(l, protocol.MarkerBatch(1, 0, commit, 0, 1)) }
+	batches := []protocol.Batch{m.transaction(l, 1, 0), end(true), m.transaction(l, 1, 1), end(false), m.transaction(l, 1, 2), end(true)}
+	m.restart()
+	for i := 1; i <= 3; i++ {
+		m.flip(firstSegment, positionOf(batches, i)+70)
+	}
+	l = m.find(l)
+	must(l.Salvage())
+	copied := m.create("copy", m.topic(1<<20))
+	m.ok(copied.AppendReplicated(slices.Concat(must(scanAll(l))...)))
+	if copied.IsAborted(batches[0]) || copied.IsAborted(batches[4]) {
+		t.Fatalf("a copy has aborted %v", copied.AbortedIn(0, 6))
 	}
 }
 

@@ -246,7 +246,7 @@ func (w *walker) survey(stated place, cause error) (*BadRange, error) {
 }
 
 // resume returns the position and base offset of the first sound batch after the next one, or the
-// file's end. What cannot be read counts as damaged to the end.
+// file's end.
 func (w *walker) resume(stated place, least int64) (position, base int64, err error) {
 	w.ahead = walkWindow
 	// The stated length comes first, because a record's value can itself hold batches.
@@ -258,9 +258,16 @@ func (w *walker) resume(stated place, least int64) (position, base int64, err er
 			return position, p.base, nil
 		}
 	}
+	var unreadable int64 // in a row
 	for position = w.position + protocol.BatchHeaderSize; w.v.written-position >= protocol.BatchHeaderSize; position++ {
 		data, err := w.bytes(position, protocol.BatchHeaderSize)
-		if err != nil && !isDamage(err) {
+		if errors.Is(err, syscall.EIO) {
+			// Each failure can take a disk seconds, so the steps grow through a long run of them.
+			step := max(blockSize, alignDown(unreadable/8))
+			position, unreadable = alignDown(position)+step-1, unreadable+step
+			continue
+		}
+		if unreadable = 0; err != nil && !isDamage(err) {
 			return 0, 0, err
 		} else if err != nil {
 			break
