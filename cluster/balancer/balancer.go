@@ -62,8 +62,14 @@ func New() *Balancer { return &Balancer{loads: newLoads(), since: map[int32]pres
 // interval, or while moves are finishing.
 func (b *Balancer) Plan(image *metadata.Image, cfg *config.Broker, now time.Time) []Move {
 	settings := cfg.Balancing()
+	blind := false
 	for _, id := range image.BrokerIDs() {
-		b.see(id, image.Brokers[id].Active(), now)
+		up := image.Brokers[id].Active()
+		b.see(id, up, now)
+		blind = blind || up && b.disks[id].reports == 0 && now.Sub(b.since[id].at) < settings.Interval
+	}
+	if blind && b.rounds == 0 {
+		return nil // A drain that a new controller takes over would count every partition, and every disk, as empty.
 	}
 	changed := settings.Enable != b.settings.Enable || !slices.Equal(settings.Drained, b.settings.Drained)
 	if len(image.Brokers) < 2 || !changed && now.Sub(b.plannedAt) < settings.Interval && (!b.busy || image.Revision == b.revision) {

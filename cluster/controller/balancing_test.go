@@ -335,3 +335,16 @@ func TestNothingMovesOntoAFullDisk(t *testing.T) {
 		}
 	}
 }
+
+func TestANewControllerHearsOfTheDisksBeforeItDrains(t *testing.T) {
+	b := newBalanced(t, 1, "", "", "")
+	b.createTopics(1, 30)
+	b.join(4, "")
+	b.configure("balancer.drained.brokers", "2")
+	if b.plan() > 0 {
+		t.Fatal("replicas move to a broker whose disk may be full")
+	}
+	if b.plan() == 0 {
+		t.Fatal("brokers that send no reports hold up the drain")
+	}
+}
