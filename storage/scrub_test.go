@@ -43,13 +43,18 @@ func sourceOf(batches []protocol.Batch) Source {
 	}
 }
 
-func (m *machine) onlyBadRange(l *Log, from, upto int64) *BadRange {
+func (m *machine) expectBadRange(l *Log, from, upto int64) {
 	m.t.Helper()
 	bad := l.BadRanges()
 	if len(bad) != 1 || bad[0].From != from || bad[0].Upto != upto {
 		m.t.Fatalf("the damage found is %v (%v), want offsets %d to %d", bad, l.Err(), from, upto-1)
 	}
-	return bad[0]
+}
+
+func (m *machine) onlyBadRange(l *Log, from, upto int64) *BadRange {
+	m.t.Helper()
+	m.expectBadRange(l, from, upto)
+	return l.BadRanges()[0]
 }
 
 // expectReads reads from every offset. Each read must give all that is sound up to the damaged batch.
@@ -79,7 +84,7 @@ func TestNoFlippedBitReachesAReaderAndEachIsPinnedToItsBatch(t *testing.T) {
 				m.ok(vfs.Write(file, []byte{b[at] ^ mask}, position))
 				if mask == 0x02 {
 					m.store.Scrub()
-					m.onlyBadRange(l, int64(i), int64(i+1))
+					m.expectBadRange(l, int64(i), int64(i+1))
 				}
 				m.expectReads(l, batches, i)
 				if bad := m.onlyBadRange(l, int64(i), int64(i+1)); bad.Position != positionOf(batches, i) || bad.Length != int64(len(b)) {
@@ -118,8 +123,8 @@ func TestScrubReachesEverySegmentOfEveryLog(t *testing.T) {
 	m.flip(firstSegment, positionOf(batches, 3)-1)
 	m.flip("/data/u-0/00000000000000000002.log", 70)
 	m.store.Scrub()
-	m.onlyBadRange(large, 2, 3)
-	m.onlyBadRange(small, 2, 3)
+	m.expectBadRange(large, 2, 3)
+	m.expectBadRange(small, 2, 3)
 }
 
 func TestUnreadableSegmentIsDamageAndNotAFailedDisk(t *testing.T) {
@@ -135,7 +140,7 @@ func TestUnreadableSegmentIsDamageAndNotAFailedDisk(t *testing.T) {
 		return nil
 	})
 	m.store.Scrub()
-	m.onlyBadRange(l, 0, 2)
+	m.expectBadRange(l, 0, 2)
 }
 
 // badBlock is a disk that cannot read one block of the first segment.
@@ -174,7 +179,7 @@ func TestAnUnreadableBlockCostsOnlyTheBatchesInIt(t *testing.T) {
 	m.store.files.forget(l.segments...)
 	m.store.fs = badBlock{m.disk, 2 * blockSize}
 	m.store.Scrub()
-	m.onlyBadRange(l, 2, 5)
+	m.expectBadRange(l, 2, 5)
 	must(l.Salvage())
 	m.restart()
 	left := slices.DeleteFunc(must(scanAll(m.find(l))), func(b protocol.Batch) bool { return b.RecordCount() == 0 })
