@@ -11,6 +11,7 @@ import (
 
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/storage"
+	"github.com/weirmq/weir/storage/producers"
 )
 
 const firstFetchFromFollowers = 11
@@ -100,20 +101,25 @@ func (f *Fetch) readRecords(e *sessionPartition, a *answer, grant readGrant, max
 	if err != nil {
 		return err
 	}
+	var aborted []producers.Aborted
+	if f.readCommitted && !f.session.follower && len(spans) > a.from {
+		aborted, err = p.log.AbortedInRead(from, next)
+	}
 	// The log was read without the partition's lock. If a truncation came between, the bytes may
 	// be from another leader's history.
 	if p.truncations.Load() != grant.truncations {
+		err = kerr.NotLeaderForPartition
+	}
+	if err != nil {
 		protocol.ReleaseSpans(spans[a.from:])
 		f.spans = spans[:a.from]
-		return kerr.NotLeaderForPartition
+		return err
 	}
 	f.spans, a.to, a.next, a.more = spans, len(spans), next, next < grant.upto
 	a.bytes = protocol.SpansLen(spans[a.from:])
-	if f.readCommitted && !f.session.follower && a.bytes > 0 {
-		for _, aborted := range p.log.AbortedIn(from, next) {
-			a.AbortedTransactions = append(a.AbortedTransactions,
-				kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: aborted.ProducerID, FirstOffset: aborted.FirstOffset})
-		}
+	for _, t := range aborted {
+		a.AbortedTransactions = append(a.AbortedTransactions,
+			kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: t.ProducerID, FirstOffset: t.FirstOffset})
 	}
 	return nil
 }

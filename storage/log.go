@@ -263,6 +263,15 @@ func (l *Log) AbortedIn(from, upto int64) (overlapping []producers.Aborted) {
 	return overlapping
 }
 
+// AbortedInRead is AbortedIn for batches that Read has returned. Retention may have deleted them since,
+// along with the record of their aborts: that is OFFSET_OUT_OF_RANGE, as a later read would have been.
+func (l *Log) AbortedInRead(from, upto int64) ([]producers.Aborted, error) {
+	aborted := l.AbortedIn(from, upto)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return aborted, l.checkRange(&reading{next: from, belowStart: true})
+}
+
 // IsAborted reports whether b belongs to an aborted transaction.
 func (l *Log) IsAborted(b protocol.Batch) bool {
 	return slices.ContainsFunc(l.AbortedIn(b.BaseOffset(), b.NextOffset()), func(a producers.Aborted) bool { return a.ProducerID == b.ProducerID() })

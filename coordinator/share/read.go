@@ -22,7 +22,10 @@ func readPlan(partition *replication.Partition, wanted stretch, bounds replicati
 	}
 	var aborted []producers.Aborted
 	if bounds.ReadCommitted && len(r.spans) > 0 {
-		aborted = partition.Log().AbortedIn(wanted.first, r.next)
+		if aborted, err = partition.Log().AbortedInRead(wanted.first, r.next); err != nil {
+			protocol.ReleaseSpans(r.spans)
+			return reading{}, err
+		}
 	}
 	err = protocol.EachHeader(r.spans, func(b protocol.Batch) {
 		r.batches = append(r.batches, batch{stretch{b.BaseOffset(), b.NextOffset()}, b.Size(), isAborted(b, aborted)})
