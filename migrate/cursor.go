@@ -40,6 +40,9 @@ type cursor struct {
 	partition *replication.Partition
 	epoch     int32
 
+	// leader is the newest that the source has named. The link owns it.
+	leader struct{ id, epoch int32 }
+
 	sourceEpoch int32 // of the source's leader, which refuses the fetch once another has replaced it
 	// anchor is the last batch copied. Until the cursor is verified, fetches ask for it again: a
 	// source that has lost it may have written something else at the same offsets since.
@@ -227,7 +230,8 @@ func (c *cursor) checkCompaction(batches []protocol.Batch, view replication.Mirr
 func (c *cursor) explain(sourceStart, sourceEnd int64) (skipped int64, err error) {
 	switch end := c.partition.Log().Offsets().End; {
 	case sourceEnd < end:
-		return 0, faultf(true, "the source has truncated its log: it ends at offset %d, and the copy at %d", sourceEnd, end)
+		// A later start compares the last batch, unless compaction has taken it by then.
+		return 0, faultf(c.partition.Config().Compact, "the source has truncated its log: it ends at offset %d, and the copy at %d", sourceEnd, end)
 	case sourceStart > end && !c.mirror.SkipDeleted:
 		return 0, faultf(false, "the source deleted offsets %d to %d before they were copied; to go on without them, start again with --skip-deleted", end, sourceStart-1)
 	case sourceStart > end:

@@ -126,6 +126,7 @@ func (l *link) ledHere() (cursors []*cursor, topics []string) {
 					id: id, topic: topic.Name, mirror: topic.Mirror, partition: p, epoch: view.LeaderEpoch,
 					sourceEpoch: -1, caughtUpMs: topic.Mirror.StartedMs, known: knowledge{sourceEnd: -1},
 				}
+				c.leader.epoch = -1
 			}
 			byID[id], cursors, topics = c, append(cursors, c), append(topics, topic.Name)
 		}
@@ -156,8 +157,11 @@ func (l *link) reroute() {
 		case int(c.id.Index) >= len(topic.partitions) || topic.partitions[c.id.Index].Leader < 0:
 			unrouted[c] = errors.New("it has no leader at the source")
 		default:
-			p := topic.partitions[c.id.Index]
-			routes[p.Leader] = append(routes[p.Leader], route{c, p.LeaderEpoch})
+			// A broker that is cut off may still name itself, and its log would look truncated.
+			if p := topic.partitions[c.id.Index]; p.LeaderEpoch >= c.leader.epoch {
+				c.leader.id, c.leader.epoch = p.Leader, p.LeaderEpoch
+			}
+			routes[c.leader.id] = append(routes[c.leader.id], route{c, c.leader.epoch})
 		}
 	}
 	l.assign(routes)

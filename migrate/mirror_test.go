@@ -208,7 +208,8 @@ func TestMirrorsOfOddLogs(t *testing.T) {
 		r.mirror(plainAt(0, "a"), plainAt(1, "b"))
 		r.edit(func(l *fakeLog) { l.batches, l.end = l.batches[:1], 1 })
 		r.await(migrate.Stopped, "truncated its log: it ends at offset 1, and the copy at 2")
-		r.do(migrate.Start, migrate.Refused, "cannot go on")
+		r.do(migrate.Start, migrate.Copying, "")
+		r.await(migrate.Stopped, "truncated its log")
 		r.do(migrate.Promote, migrate.Refused, "truncated")
 		r.holds("0a 1b")
 	})
@@ -225,6 +226,7 @@ func TestMirrorsOfOddLogs(t *testing.T) {
 				r.do(migrate.Start, migrate.Copying, "")
 			}
 			r.await(migrate.Stopped, "no longer holds what was copied just before offset 2")
+			r.do(migrate.Start, migrate.Refused, "cannot go on")
 			r.holds("0a 1b")
 		})
 	}

@@ -13,18 +13,23 @@ import (
 // stillness is all that must not change at the source while it is left.
 type stillness struct {
 	topics map[string]sourceTopic
+	starts map[string][]int64
 	ends   map[string][]int64
 	groups []sourceGroup
 }
 
 // look reads the source, and refuses what it still has in use.
 func (p *promotion) look(ctx context.Context) (*stillness, error) {
-	now := &stillness{ends: map[string][]int64{}}
+	now := &stillness{starts: map[string][]int64{}, ends: map[string][]int64{}}
 	var err error
 	if now.topics, err = p.from.topics(ctx, p.names()); err != nil {
 		return nil, err
 	}
 	if err := p.each(func(t *chosen) error { return now.topics[t.Name].check(t.Mirror) }); err != nil {
+		return nil, err
+	}
+	starts, err := p.from.boundary(ctx, logStarts, p.names())
+	if err != nil {
 		return nil, err
 	}
 	// In this order, a stable end below the end is a transaction and not a write between the two.
@@ -43,9 +48,11 @@ func (p *promotion) look(ctx context.Context) (*stillness, error) {
 		count := len(now.topics[t.Name].partitions)
 		last, endErr := ends.of(t.Name, count)
 		decided, stableErr := stable.of(t.Name, count)
-		if now.ends[t.Name] = last; endErr != nil || stableErr != nil {
-			return cmp.Or(endErr, stableErr)
+		first, startErr := starts.of(t.Name, count)
+		if err := cmp.Or(startErr, endErr, stableErr); err != nil {
+			return err
 		}
+		now.starts[t.Name], now.ends[t.Name] = first, last
 		for i := range last {
 			if decided[i] < last[i] {
 				return fmt.Errorf("the source has a transaction open in partition %d, from offset %d", i, decided[i])
@@ -126,7 +133,7 @@ func (p *promotion) await(ctx context.Context, check func(Progress) error) error
 			for _, partition := range progress[t.Name] {
 				t.report.Copied += partition.End - partition.Start
 			}
-			return checkComplete(progress[t.Name], p.first.ends[t.Name], check)
+			return checkComplete(progress[t.Name], p.first.starts[t.Name], p.first.ends[t.Name], check)
 		}
 		if !slices.ContainsFunc(p.topics, func(t *chosen) bool { return complete(t) != nil }) {
 			return nil
@@ -137,7 +144,7 @@ func (p *promotion) await(ctx context.Context, check func(Progress) error) error
 	}
 }
 
-func checkComplete(partitions []Progress, ends []int64, more func(Progress) error) error {
+func checkComplete(partitions []Progress, starts, ends []int64, more func(Progress) error) error {
 	if len(partitions) != len(ends) {
 		return fmt.Errorf("the copy is behind: it has %d partitions, and the source %d", len(partitions), len(ends))
 	}
@@ -150,6 +157,8 @@ func checkComplete(partitions []Progress, ends []int64, more func(Progress) erro
 			err = fmt.Errorf("the copy is behind: it ends at offset %d, and the source at %d", p.End, ends[i])
 		case p.End > ends[i]:
 			err = fmt.Errorf("the source ended at offset %d and the copy ends at %d, so it still takes writes or has lost some", ends[i], p.End)
+		case p.Start < starts[i]:
+			err = fmt.Errorf("the copy is behind: it still has the records before offset %d, which the source has deleted", starts[i])
 		case !p.Replicated:
 			err = errors.New("the copy is behind: not every in-sync replica has it yet")
 		case p.OpenTransaction:
