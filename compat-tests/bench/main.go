@@ -51,6 +51,7 @@ var scenarios = []scenario{
 	{name: "inventory", title: "Idle partitions", run: (*bench).inventory, onRequest: true},
 	{name: "commands", title: "Command line and weirtest", run: (*bench).commands},
 	{name: "secured", title: "TLS, SCRAM and 10,000 ACLs, 1 node", run: (*bench).securedThroughput, onRequest: true},
+	{name: "migration", title: "Copying from Kafka, 1 node", run: (*bench).migration, onRequest: true},
 	{name: "throughput3", title: "Throughput, 3 nodes", run: func(b *bench) error { return b.throughput(3, b.modes3) }},
 	{name: "latency3", title: "Latency, 3 nodes", run: func(b *bench) error { return b.latency(3, 1000, b.modes3, asShipped) }},
 	{name: "soak", title: "Soak, 3 nodes", run: (*bench).soak, onRequest: true},

@@ -15,8 +15,8 @@ import (
 
 const backlogRecords = 2_000_000
 
-// backlog has batches of about 16 KiB, which is the Java producer's default.
-var backlog = shape{partitions: 12, connections: 4, batches: 1, records: 150, valueSize: 100}
+// copiedShape has batches of about 16 KiB, which is the Java producer's default.
+var copiedShape = shape{partitions: 12, connections: 4, batches: 1, records: 150, valueSize: 100}
 
 // mirrorMakerSettings give it large batches, a task for each core, and no work but the copy.
 const mirrorMakerSettings = `
@@ -97,7 +97,7 @@ func (b *bench) migration() (err error) {
 }
 
 func startMirror(kafka, weir side) (*copier, error) {
-	from, err := kafka.createTopic(backlog.partitions, nil)
+	from, err := kafka.createTopic(copiedShape.partitions, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +115,7 @@ func startMirror(kafka, weir side) (*copier, error) {
 }
 
 func startMirrorMaker(kafka, weir side) (*copier, *harness.Process, error) {
-	from, err := kafka.createTopic(backlog.partitions, nil)
+	from, err := kafka.createTopic(copiedShape.partitions, nil)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -145,7 +145,7 @@ func (b *bench) copyBacklog(on side, c *copier) (sample, error) {
 		return nil, err
 	}
 	var records int64
-	err := b.withLoad(c.from, backlog, func(l *load) (err error) {
+	err := b.withLoad(c.from, copiedShape, func(l *load) (err error) {
 		for ; err == nil && records < backlogRecords; records = l.produced() {
 			err = l.produce(50 * time.Millisecond)
 		}
