@@ -73,6 +73,9 @@ func (n *Node) applyEdits(c *call, edits []edit, replace, validateOnly bool) {
 		if e.err = n.authorize(c, acl.AlterConfigs, e.guardedBy()); e.err != nil {
 			continue
 		}
+		if e.err = n.authorizeDeadLetters(c, e, replace); e.err != nil {
+			continue
+		}
 		if e.err = n.checkEdit(e, counts[e.resource] > 1, replace); e.err != nil {
 			continue
 		}
