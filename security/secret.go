@@ -104,7 +104,34 @@ func (s *Secret) Dial(ctx context.Context, address string) (net.Conn, error) {
 
 // Accept completes the handshake of a node that has dialled.
 func (s *Secret) Accept(ctx context.Context, socket net.Conn) (net.Conn, error) {
-	return handshake(ctx, tls.Server(socket, s.config))
+	rationed := &rationedConn{Conn: socket, left: maxNodeHandshake}
+	link, err := handshake(ctx, tls.Server(rationed, s.config))
+	rationed.proved = true
+	return link, err
+}
+
+// maxNodeHandshake is several times what a node sends. crypto/tls would hold over 256 KiB for a stranger.
+const maxNodeHandshake = 8 << 10
+
+var errLongHandshake = fmt.Errorf("the handshake takes more than %d bytes", maxNodeHandshake)
+
+// rationedConn bounds what is read from a peer until it has proved the secret.
+type rationedConn struct {
+	net.Conn
+	left   int
+	proved bool
+}
+
+func (c *rationedConn) Read(p []byte) (int, error) {
+	if c.proved {
+		return c.Conn.Read(p)
+	}
+	if c.left == 0 {
+		return 0, errLongHandshake
+	}
+	n, err := c.Conn.Read(p[:min(len(p), c.left)])
+	c.left -= n
+	return n, err
 }
 
 func handshake(ctx context.Context, conn *tls.Conn) (net.Conn, error) {

@@ -12,6 +12,12 @@ import (
 // maxUnsent bounds what TLS itself may want to send, in answer to key updates, between two replies.
 const maxUnsent = 16 << 10
 
+// maxWithoutData is more than any one record. crypto/tls would gather a handshake message of 256 KiB
+// at any time, before a client has logged in too.
+const maxWithoutData = 20 << 10
+
+var errNoData = errors.New("the client sends TLS records that hold no data")
+
 // ReadFunc reads from a socket without waiting. It returns EAGAIN if nothing has arrived, and 0 at the end.
 type ReadFunc = func(fd uintptr, into []byte) (int, error)
 
@@ -44,8 +50,9 @@ func (s *Stream) Receive(fd uintptr, into []byte) (total int, err error) {
 	for total < len(into) && err == nil {
 		s.wire.optional = total > 0
 		var n int
-		n, err = s.conn.Read(into[total:])
-		total += n
+		if n, err = s.conn.Read(into[total:]); n > 0 {
+			total, s.wire.sinceData = total+n, 0
+		}
 	}
 	if total > 0 || errors.Is(err, io.EOF) {
 		return total, nil // crypto/tls repeats a lasting error.
@@ -75,6 +82,7 @@ type wire struct {
 	// emptied is set once a read has come back short. Another is then skipped if it is optional:
 	// one that precedes a wait is not, because only it would notice the end of the stream.
 	emptied, optional bool
+	sinceData         int // the bytes read since some were last decrypted to data
 
 	mu      sync.Mutex
 	out     []byte
@@ -88,11 +96,14 @@ func (w *wire) Read(p []byte) (int, error) {
 	if w.emptied && w.optional {
 		return 0, syscall.EAGAIN
 	}
+	if w.sinceData > maxWithoutData {
+		return 0, errNoData
+	}
 	n, err := w.read(w.fd, p)
 	if n == 0 && err == nil {
 		return 0, io.EOF
 	}
-	w.emptied = n < len(p)
+	w.emptied, w.sinceData = n < len(p), w.sinceData+max(n, 0)
 	return n, err
 }
 

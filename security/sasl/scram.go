@@ -23,6 +23,9 @@ const (
 	MaxIterations = 16384
 )
 
+// maxNonceAndExtensions bounds what a stranger makes the node keep, several times over, until the final message.
+const maxNonceAndExtensions = 1024
+
 // SCRAM is a variant of RFC 5802.
 type SCRAM struct {
 	ID   int8 // in the credential APIs
@@ -126,6 +129,9 @@ func (e *scramExchange) challenge(message string) ([]byte, error) {
 		return nil, errors.New("the first SCRAM message is malformed")
 	}
 	header, actAs, bare, user, clientNonce, extra := match[1], unescapeName.Replace(match[2]), match[3], unescapeName.Replace(match[4]), match[5], match[6]
+	if len(clientNonce)+len(extra) > maxNonceAndExtensions {
+		return nil, fmt.Errorf("the nonce and extensions of the first SCRAM message take more than %d bytes", maxNonceAndExtensions)
+	}
 	if strings.Contains(strings.ToLower(extra), ",tokenauth=true") {
 		return nil, errors.New("the client offers a delegation token, and weir has none")
 	}
