@@ -19,7 +19,6 @@ const (
 // divergence, v13 topic IDs, v15 broker epochs and v16 leader hints.
 func (n *Node) fetch(c *conn, body []byte) error {
 	req := &c.fetchRequest
-	*req = kmsg.FetchRequest{Topics: req.Topics[:0]}
 	if err := c.decode(req, body); err != nil {
 		return err
 	}
@@ -45,7 +44,8 @@ func (n *Node) fetch(c *conn, body []byte) error {
 		fetch.Restrict(n.topicsFor(&c.call, acl.Read))
 	}
 	for !c.pollFetch(fetch, req.MaxBytes, follower) {
-		if !c.awaitChange(fetch) {
+		// A refused fetch has nothing to wait on, and is unready only if its wait for memory was ended.
+		if c.ctx.Err() != nil || !c.awaitChange(fetch) {
 			fetch.Close()
 			return hangUp{c.ctx.Err()}
 		}

@@ -18,6 +18,7 @@ type commitReply struct {
 	timing
 	correlationID  int32
 	throttleMillis int32
+	requestSize    int
 	asked          kmsg.OffsetCommitRequest
 	request        group.CommitRequest
 	done           atomic.Bool
@@ -27,7 +28,7 @@ type commitReply struct {
 // Produce requests do. v5 drops the retention time, v6 adds leader epochs, v7 instance IDs, v9
 // member epochs and v10 topic IDs.
 func (n *Node) offsetCommit(c *conn, body []byte) error {
-	reply := &commitReply{timing: c.timing(), correlationID: c.header.CorrelationID, throttleMillis: c.usage.throttleMillis()}
+	reply := &commitReply{timing: c.timing(), correlationID: c.header.CorrelationID, throttleMillis: c.usage.throttleMillis(), requestSize: c.requestSize}
 	req := &reply.asked
 	if err := c.decode(req, body); err != nil {
 		return err
@@ -89,7 +90,10 @@ func (r *commitReply) key() kmsg.Key { return kmsg.OffsetCommit }
 
 func (r *commitReply) finished() bool { return r.done.Load() }
 
-func (r *commitReply) weight() int { return len(r.request.Commits) + 1 }
+// weight counts the request's size, because the reply keeps its names, metadata and tags.
+func (r *commitReply) weight() int {
+	return len(r.request.Commits) + 1 + r.requestSize/wireBytesPerEntry
+}
 
 func (r *commitReply) encode(out *protocol.Output) { out.AddResponse(r.correlationID, r.response()) }
 

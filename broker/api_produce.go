@@ -35,6 +35,8 @@ type produceReply struct {
 	// writes and results hold one entry for each partition, in the request's order.
 	writes  []partitionWrite
 	results []kmsg.ProduceResponseTopicPartition
+	// surplus is what the reply keeps besides its writes, in entries: long names, empty topics and records' errors.
+	surplus int
 	// unfinished counts the writes that wait, plus one while the request is being handled.
 	unfinished atomic.Int32
 }
@@ -101,6 +103,7 @@ func (r *produceReply) begin(c *conn, req *kmsg.ProduceRequest) {
 	r.conn, r.correlationID, r.timing = c, c.header.CorrelationID, c.timing()
 	r.response = kmsg.ProduceResponse{Version: req.Version, Topics: r.response.Topics[:0]}
 	r.writes, r.results = slices.Grow(r.writes[:0], count), slices.Grow(r.results[:0], count)
+	r.surplus = 0
 	r.unfinished.Store(1)
 }
 
@@ -110,6 +113,9 @@ func (n *Node) validateWrites(c *conn, req *kmsg.ProduceRequest, reply *produceR
 	for i := range req.Topics {
 		asked, first := &req.Topics[i], len(reply.results)
 		ref := replication.TopicRef{Name: asked.Topic, ID: asked.TopicID, ByID: req.Version >= firstProduceByID}
+		if reply.surplus += len(asked.Topic) / nameBytesPerEntry; len(asked.Partitions) == 0 {
+			reply.surplus++
+		}
 		var topic *replication.Topic
 		denied := refused
 		for j := range asked.Partitions {
@@ -138,7 +144,10 @@ func (n *Node) validateWrites(c *conn, req *kmsg.ProduceRequest, reply *produceR
 				if w.err != nil && refusedForContents(records, w.err) {
 					result.LogStartOffset = w.partition.Log().Offsets().Start
 				}
-				swelling += c.holdSwelling(w.swelling(records))
+				grown := c.holdSwelling(w.swelling(records))
+				if swelling += grown; w.err != nil {
+					reply.surplus += grown / entryBytes
+				}
 				if w.err == nil && w.batch.IsTransactional() { // Verifying it takes room already.
 					w.err = c.producers.admit(w.partition, w.batch, c.now)
 				}
@@ -233,7 +242,7 @@ func (r *produceReply) key() kmsg.Key { return kmsg.Produce }
 
 func (r *produceReply) finished() bool { return r.unfinished.Load() == 0 }
 
-func (r *produceReply) weight() int { return len(r.writes) + 1 }
+func (r *produceReply) weight() int { return len(r.writes) + 1 + r.surplus }
 
 // encode adds the finished reply to out and recycles it.
 func (r *produceReply) encode(out *protocol.Output) {

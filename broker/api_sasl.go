@@ -54,7 +54,7 @@ func (c *conn) logIn() error {
 			return c.refuse(fmt.Errorf("the client sent %s without logging in; it needs SASL", key.Name()))
 		}
 		err = c.dispatch(body)
-		if c.decoded.Release(); err != nil {
+		if c.endRequest(); err != nil {
 			return err
 		}
 	}
@@ -118,7 +118,7 @@ func (c *conn) exchange(name string, mechanism sasl.Mechanism, bare bool) error 
 }
 
 func (c *conn) nextSASLMessage(bare bool) ([]byte, error) {
-	if c.decoded.Release(); bare {
+	if c.endRequest(); bare {
 		return c.nextFrame()
 	}
 	body, err := c.nextRequest()

@@ -90,7 +90,7 @@ func (c *conn) write() error {
 func (c *conn) pollFetch(fetch *replication.Fetch, maxBytes int32, follower bool) (ready bool) {
 	if replies, bytes := c.node.budget.replies, int64(max(maxBytes, 1)); !follower && !c.reply.TryTake(replies, bytes) {
 		if c.reply.Take(c.ctx, replies, bytes, c.frames.ticket(c.arrived)) != nil {
-			return false // The context has ended, which the caller's wait finds.
+			return false // The context has ended.
 		}
 		c.now = time.Now()
 	}

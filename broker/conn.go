@@ -90,7 +90,7 @@ func (n *Node) serveConn(ctx context.Context, l *listener, socket *net.TCPConn, 
 	err = c.authenticate(l.gate)
 	for err == nil {
 		err = c.serveNext()
-		if c.decoded.Release(); err == nil {
+		if c.endRequest(); err == nil {
 			err = c.endUsage()
 		}
 	}
@@ -111,6 +111,20 @@ func (c *conn) serveNext() error {
 	}
 	c.beginUsage(c.requestSize)
 	return c.dispatch(body)
+}
+
+// endRequest lets go of all that points into the last frame or was copied from it, since the budget
+// counts nothing for an idle connection.
+func (c *conn) endRequest() {
+	c.decoded.Release()
+	c.header.ClientID = nil
+	switch kmsg.Key(c.header.Key) {
+	case kmsg.Produce:
+		c.produceRequest = kmsg.ProduceRequest{Topics: c.produceRequest.Topics}
+	case kmsg.Fetch:
+		c.fetchRequest = kmsg.FetchRequest{Topics: c.fetchRequest.Topics[:0]}
+	default:
+	}
 }
 
 func (c *conn) nextFrame() (frame []byte, err error) {

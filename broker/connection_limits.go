@@ -63,7 +63,11 @@ func (s *connSet) admit(host netip.Addr, spared bool, limits *config.Broker) err
 	if s.total >= limits.MaxConnections && !spared {
 		return fmt.Errorf("max.connections=%d is reached", limits.MaxConnections)
 	}
-	if int64(s.total) >= limits.MemoryShares().Connections && !spared {
+	affordable := limits.MemoryShares().Connections
+	if spared { // Clients may use this listener too, so it gets a margin and no exemption.
+		affordable += affordable / 4
+	}
+	if int64(s.total) >= affordable {
 		return fmt.Errorf("%d connections are all that memory.max.bytes=%d allows", s.total, limits.MemoryMaxBytes)
 	}
 	if s.total >= descriptorsForClients() {

@@ -28,6 +28,8 @@ const (
 	entryBytes = 512
 	// nameBytesPerEntry is longer than any topic's name.
 	nameBytesPerEntry = 256
+	// wireBytesPerEntry is about the least that decodes to entryBytes.
+	wireBytesPerEntry = 32
 	recordErrorBytes  = 128
 )
 
@@ -106,11 +108,16 @@ func countRequestEntries(req kmsg.Request) (count int) {
 	if !ok {
 		return countEntries(reflect.ValueOf(req).Elem())
 	}
+	count = fetch.UnknownTags.Len() + fetch.ReplicaState.UnknownTags.Len()
 	for i := range fetch.Topics {
-		count += 1 + len(fetch.Topics[i].Partitions)*(1+len(fetch.Topics[i].Topic)/nameBytesPerEntry)
+		topic := &fetch.Topics[i]
+		count += 1 + topic.UnknownTags.Len() + len(topic.Partitions)*(1+len(topic.Topic)/nameBytesPerEntry)
+		for j := range topic.Partitions {
+			count += topic.Partitions[j].UnknownTags.Len()
+		}
 	}
 	for i := range fetch.ForgottenTopics {
-		count += 1 + len(fetch.ForgottenTopics[i].Partitions)
+		count += 1 + fetch.ForgottenTopics[i].UnknownTags.Len() + len(fetch.ForgottenTopics[i].Partitions)
 	}
 	return count
 }
@@ -122,30 +129,34 @@ func forget[T any](list *[]T) {
 	}
 }
 
-// countEntries counts the elements of a struct's lists, at any depth. Those beside a very long name
+// countEntries counts the elements of a struct's lists, and its tags, at any depth. Those beside a very long name
 // count several times, since each may repeat it in a key or an error message.
 func countEntries(v reflect.Value) int {
 	count, longestName := 0, 0
 	for i := range v.NumField() {
-		field := v.Field(i)
-		if field.Kind() == reflect.String {
+		switch field := v.Field(i); field.Kind() {
+		case reflect.String:
 			longestName = max(longestName, field.Len())
-		}
-		if field.Kind() != reflect.Slice {
-			continue
-		}
-		element := field.Type().Elem().Kind()
-		if element != reflect.Uint8 {
+		case reflect.Struct:
+			count += countEntries(field)
+		case reflect.Map:
 			count += field.Len()
-		}
-		for j := 0; element == reflect.Struct && j < field.Len(); j++ {
-			count += countEntries(field.Index(j))
+		case reflect.Slice:
+			element := field.Type().Elem().Kind()
+			if element != reflect.Uint8 {
+				count += field.Len()
+			}
+			for j := 0; element == reflect.Struct && j < field.Len(); j++ {
+				count += countEntries(field.Index(j))
+			}
+		default:
 		}
 	}
 	return count * (1 + longestName/nameBytesPerEntry)
 }
 
-// countProduceEntries counts the topics, partitions and tags that decoding body would allocate.
+// countProduceEntries counts the topics, partitions and tags that decoding body would allocate, and
+// very long names as several.
 func countProduceEntries(req kmsg.Request, body []byte) (count int) {
 	r, flexible := kbin.Reader{Src: body}, req.IsFlexible()
 	counted := func(length int) int {
@@ -171,12 +182,14 @@ func countProduceEntries(req kmsg.Request, body []byte) (count int) {
 			r.Span(int(r.Uvarint()))
 		}
 	}
-	r.Span(max(length(2), 0) + 6) // the transactional ID, acks and timeout
+	skipName := func() { count += len(r.Span(max(length(2), 0))) / nameBytesPerEntry }
+	skipName() // the transactional ID
+	r.Span(6)  // acks and timeout
 	for topics := counted(length(4)); topics > 0 && r.Ok(); topics-- {
 		if req.GetVersion() >= firstProduceByID {
 			r.Uuid()
 		} else {
-			r.Span(max(length(2), 0))
+			skipName()
 		}
 		for partitions := counted(length(4)); partitions > 0 && r.Ok(); partitions-- {
 			r.Int32()
