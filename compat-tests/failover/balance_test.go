@@ -116,7 +116,7 @@ func TestDrainIsThrottledAndLeavesAUsersPlacementUnlessTold(t *testing.T) {
 		"--add-config", "balancer.bytes.per.second=100000000"))
 	h.Until(t, "the drain to end", func() bool { return !draining.Running() })
 	require.Contains(t, draining.Stdout(), "broker 2 is empty")
-	require.Regexp(t, `balancer.partitions +all`, h.Run(t, h.WeirCommand("topic", "describe", topic, "-b", c.Node(1).Addr)))
+	require.Regexp(t, `balancer.partitions +topic +all`, h.Run(t, h.WeirCommand("topic", "describe", topic, "-b", c.Node(1).Addr)))
 	for _, p := range c.Metadata(t, c.CreateTopic(t, 4)).Topics[0].Partitions {
 		require.True(t, len(p.Replicas) == 3 || !slices.Contains(p.Replicas, 2), "a drained broker was given a replica that others could hold")
 	}
