@@ -32,6 +32,12 @@ var operationNames = []string{
 func addACLFlags(cmd *cobra.Command) *aclFlags {
 	f, flags := new(aclFlags), cmd.Flags()
 	cmd.Args, cmd.ValidArgsFunction = operands(0, 0), cobra.NoFileCompletions
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if flags.Changed("cluster") && !f.Cluster { // It would count as a choice, and fit every rule.
+			return errors.New("--cluster=false chooses nothing; leave it out")
+		}
+		return nil
+	}
 	// Names may hold commas, as a certificate's does, so these flags repeat and do not split.
 	flags.StringArrayVar(&f.Allow, "allow", nil, "rules that allow this `PRINCIPAL`; alice means User:alice (repeatable)")
 	flags.StringArrayVar(&f.Deny, "deny", nil, "rules that deny this `PRINCIPAL` (repeatable)")

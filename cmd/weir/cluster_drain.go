@@ -60,7 +60,8 @@ func (d drain) mark(ctx context.Context, op kadm.IncrementalOp) error {
 }
 
 func (d drain) begin(ctx context.Context, unpin bool) error {
-	if _, err := inspect.BalanceOf(ctx, d.cl, d.node); err != nil {
+	before, err := inspect.BalanceOf(ctx, d.cl, d.node)
+	if err != nil {
 		return err
 	}
 	if err := d.mark(ctx, kadm.AppendConfig); err != nil || !unpin {
@@ -75,6 +76,10 @@ func (d drain) begin(ctx context.Context, unpin bool) error {
 		return nil
 	}
 	if err := d.confirm(ctx, "Let the balancer move every partition of these topics, from now on?", stuckTable(broker)); err != nil {
+		// Only a drained broker says what is pinned to it, so the question could not come first.
+		if !before.Drained {
+			err = cmp.Or(d.mark(context.WithoutCancel(ctx), kadm.SubtractConfig), err)
+		}
 		return err
 	}
 	release := []kadm.AlterConfig{{Name: "balancer.partitions", Value: new(config.BalanceAll)}}

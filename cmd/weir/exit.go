@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/weirmq/weir/client"
 	"github.com/weirmq/weir/terminal"
@@ -88,6 +89,9 @@ func execute(root *cobra.Command) int {
 func noteStart(cmd *cobra.Command, started *bool) {
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			if err := checkLists(cmd.Flags()); err != nil {
+				return err
+			}
 			*started = true
 			return run(cmd, args)
 		}
@@ -95,6 +99,17 @@ func noteStart(cmd *cobra.Command, started *bool) {
 	for _, sub := range cmd.Commands() {
 		noteStart(sub, started)
 	}
+}
+
+// checkLists refuses a list that was given empty, as by a script's unset variable. It would pass for
+// one that was left out, which means every topic, partition, host or operation.
+func checkLists(flags *pflag.FlagSet) (err error) {
+	flags.Visit(func(flag *pflag.Flag) {
+		if list, ok := flag.Value.(pflag.SliceValue); ok && len(list.GetSlice()) == 0 {
+			err = fmt.Errorf("--%s is empty", flag.Name)
+		}
+	})
+	return err
 }
 
 func warn(cmd *cobra.Command, err error) {
