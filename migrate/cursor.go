@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/cluster/metadata"
+	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/replication"
 )
@@ -37,6 +38,7 @@ type cursor struct {
 	id        protocol.PartitionID
 	topic     string
 	mirror    *metadata.Mirror
+	settings  *config.Topic // the source's, whatever an operator has changed here
 	partition *replication.Partition
 	epoch     int32
 
@@ -141,7 +143,7 @@ type fetched struct {
 
 // accept appends what the source sent, and reports whether that was anything.
 func (c *cursor) accept(reply fetched, maxBatch int, now time.Time) (progressed bool, err error) {
-	end, topic := c.partition.Log().Offsets().End, c.partition.Config()
+	end, topic := c.partition.Log().Offsets().End, c.settings
 	switch {
 	case reply.ErrorCode == kerr.OffsetOutOfRange.Code, reply.ErrorCode == 0 && reply.HighWatermark < end:
 		return false, errOutOfRange
@@ -149,6 +151,8 @@ func (c *cursor) accept(reply fetched, maxBatch int, now time.Time) (progressed 
 		return false, errUnreadable
 	case reply.ErrorCode != 0:
 		return false, fmt.Errorf("the source refuses to send records: %w", kerr.ErrorForCode(reply.ErrorCode))
+	case reply.PreferredReadReplica >= 0:
+		return false, errors.New("the source's replica.selector.class sends the copy to a follower, and it reads only from leaders")
 	}
 	batches, err := adopt(reply.RecordBatches, c.mirror.Source, maxBatch)
 	if err != nil {
@@ -196,7 +200,7 @@ func (c *cursor) append(batches []protocol.Batch, end int64, now time.Time) erro
 	if first := batches[0]; first.BaseOffset() < end && (!empty || first.NextOffset() <= end) {
 		return errDiverged(end)
 	}
-	if topic := c.partition.Config(); topic.Compact && !empty && now.UnixMilli()-c.caughtUpMs > topic.DeleteRetentionMs {
+	if topic := c.settings; topic.Compact && !empty && now.UnixMilli()-c.caughtUpMs > topic.DeleteRetentionMs {
 		if err := c.checkCompaction(batches, view, now.UnixMilli()-topic.DeleteRetentionMs); err != nil {
 			return err
 		}
@@ -231,7 +235,7 @@ func (c *cursor) explain(sourceStart, sourceEnd int64) (skipped int64, err error
 	switch end := c.partition.Log().Offsets().End; {
 	case sourceEnd < end:
 		// A later start compares the last batch, unless compaction has taken it by then.
-		return 0, faultf(c.partition.Config().Compact, "the source has truncated its log: it ends at offset %d, and the copy at %d", sourceEnd, end)
+		return 0, faultf(c.settings.Compact, "the source has truncated its log: it ends at offset %d, and the copy at %d", sourceEnd, end)
 	case sourceStart > end && !c.mirror.SkipDeleted:
 		return 0, faultf(false, "the source deleted offsets %d to %d before they were copied; to go on without them, start again with --skip-deleted", end, sourceStart-1)
 	case sourceStart > end:

@@ -110,6 +110,7 @@ func (l *link) cursor(id protocol.PartitionID) *cursor {
 func (l *link) ledHere() (cursors []*cursor, topics []string) {
 	byID := map[protocol.PartitionID]*cursor{}
 	for _, topic := range l.topics() {
+		settings := l.Replicas.Config().Topic(topic.Mirror.Settings, 1)
 		for i := range topic.Partitions {
 			id := protocol.PartitionID{Topic: topic.ID, Index: int32(i)}
 			p := l.Replicas.Partition(id)
@@ -123,7 +124,7 @@ func (l *link) ledHere() (cursors []*cursor, topics []string) {
 			c := l.cursor(id)
 			if c == nil || c.partition != p || c.epoch != view.LeaderEpoch || c.mirror.Version != topic.Mirror.Version {
 				c = &cursor{
-					id: id, topic: topic.Name, mirror: topic.Mirror, partition: p, epoch: view.LeaderEpoch,
+					id: id, topic: topic.Name, mirror: topic.Mirror, settings: settings, partition: p, epoch: view.LeaderEpoch,
 					sourceEpoch: -1, caughtUpMs: topic.Mirror.StartedMs, known: knowledge{sourceEnd: -1},
 				}
 				c.leader.epoch = -1

@@ -54,8 +54,8 @@ type Command struct {
 	SkipDeleted       bool              `json:",omitempty"`
 
 	// For Promote.
-	Quiet        time.Duration `json:",omitempty"` // how long the source must have been still
-	ActiveGroups bool          `json:",omitempty"` // groups in use are noted, and refuse nothing
+	Quiet         time.Duration `json:",omitempty"` // how long the source must have been still
+	DespiteGroups bool          `json:",omitempty"` // doubts about groups' offsets are noted, and refuse nothing
 
 	Offsets *offsetParcel `json:",omitempty"`
 }

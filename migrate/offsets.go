@@ -3,7 +3,6 @@ package migrate
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -39,7 +38,13 @@ type carryResult struct {
 	Group  string
 	Failed *protocol.Error `json:",omitempty"`
 	Topics []string        `json:",omitempty"` // those that the failure concerns
-	Kept   []string        `json:",omitempty"`
+	Kept   []keptOffset    `json:",omitempty"`
+}
+
+// keptOffset is one of the source's that has not replaced the one here.
+type keptOffset struct {
+	Offset
+	Here int64
 }
 
 // carrier commits, on a coordinator, the offsets that it is sent.
@@ -118,15 +123,14 @@ func carryGroup(ctx context.Context, node Node, image *metadata.Image, parcel *o
 		return fail(err, news)
 	}
 	for _, o := range news {
-		name := protocol.TopicPartition{Topic: o.Topic, Index: o.Partition}
-		here, found := held[name]
+		here, found := held[protocol.TopicPartition{Topic: o.Topic, Index: o.Partition}]
 		if !found {
 			here = -1
 		}
 		if shouldCarry(o.At, here, lastSent(o)) {
 			commits = append(commits, o)
 		} else if here != o.At && parcel.Final {
-			result.Kept = append(result.Kept, fmt.Sprintf("group %s keeps offset %d of %s, which it has here; the source has %d", group, here, name, o.At))
+			result.Kept = append(result.Kept, keptOffset{o, here})
 		}
 	}
 	if len(commits) > 0 {

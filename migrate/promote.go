@@ -24,8 +24,8 @@ const (
 	pollPause  = 100 * time.Millisecond
 )
 
-// promotion makes mirrors of one source writable: all of them, or none. A group or transaction may
-// span them, so half a cut-over is worse than none.
+// promotion makes mirrors of one source writable, once all of them are ready: a group or transaction
+// may span them.
 type promotion struct {
 	*Service
 	command *Command
@@ -168,17 +168,27 @@ func (p *promotion) carryTheRest(ctx context.Context) error {
 		}
 		p.reply.Groups = append(p.reply.Groups, g.name)
 	}
+	if err := p.checkNoneMissing(ctx, groups); err != nil {
+		return err
+	}
 	results, err := p.carryFinally(ctx, topicsIn(p.topics), groups)
 	if err != nil {
 		return err
 	}
 	failures := map[string]error{}
 	for _, r := range results {
-		p.reply.Notes = append(p.reply.Notes, r.Kept...)
+		for _, k := range r.Kept {
+			differs := fmt.Sprintf("group %s keeps offset %d of %s-%d here, and the source has %d", r.Group, k.Here, k.Topic, k.Partition, k.At)
+			if k.Here < k.At {
+				p.reply.Notes = append(p.reply.Notes, differs)
+			} else { // It has read on here, or the source's was set back. Only the operator knows which.
+				failures[k.Topic] = cmp.Or(failures[k.Topic], p.tolerate(differs, "if it has not read that far, use `weir group reset`"))
+			}
+		}
 		for _, topic := range r.Topics {
 			err := fmt.Errorf("the offsets of group %s cannot be stored: %w", r.Group, r.Failed)
 			if errors.Is(r.Failed, kerr.UnknownMemberID) {
-				err = p.tolerate("group %s has members here, so it cannot be given the later offsets that it has at the source", r.Group)
+				err = p.tolerate(fmt.Sprintf("group %s has members here, so it cannot be given the offsets that it has at the source", r.Group), "stop it")
 			}
 			failures[topic] = cmp.Or(failures[topic], err)
 		}

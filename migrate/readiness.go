@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/weirmq/weir/async"
+	"github.com/weirmq/weir/protocol"
 )
 
 // stillness is all that must not change at the source while it is left.
@@ -78,7 +81,8 @@ func (p *promotion) checkStill(ctx context.Context) error {
 			}
 		}
 		for _, group := range inUse[t.Name] {
-			if err := p.tolerate("group %s is still in use at the source, and what it commits there from now on is not carried", group); err != nil {
+			problem := fmt.Sprintf("group %s is still in use at the source, and what it commits there from now on is not carried", group)
+			if err := p.tolerate(problem, "stop it"); err != nil {
 				return err
 			}
 		}
@@ -86,11 +90,32 @@ func (p *promotion) checkStill(ctx context.Context) error {
 	})
 }
 
-// tolerate refuses a group that is in use, unless the operator has allowed those.
-func (p *promotion) tolerate(format, group string) error {
-	problem := fmt.Sprintf(format, group)
-	if !p.command.ActiveGroups {
-		return errors.New(problem + "; stop it, or add --allow-active-groups")
+// checkNoneMissing fails if the source may have a group that it has not listed, which would start here without offsets.
+func (p *promotion) checkNoneMissing(ctx context.Context, groups []sourceGroup) error {
+	for _, g := range p.first.groups {
+		if _, listed := slices.BinarySearchFunc(groups, g.name, func(g sourceGroup, name string) int { return cmp.Compare(g.name, name) }); !listed {
+			return fmt.Errorf("the source has just stopped listing group %s; try again", g.name)
+		}
+	}
+	topics, err := p.from.topics(ctx, []string{protocol.OffsetsTopic})
+	if err != nil {
+		return err
+	}
+	for _, partition := range topics[protocol.OffsetsTopic].partitions {
+		if partition.Leader < 0 {
+			return fmt.Errorf("the source cannot list all its groups: partition %d of %s has no leader", partition.Partition, protocol.OffsetsTopic)
+		}
+	}
+	if _, err := p.from.acls(ctx); errors.Is(err, kerr.ClusterAuthorizationFailed) {
+		return p.tolerate("the source may hide groups from its user, whose offsets are then not carried", "grant the user DESCRIBE on the cluster")
+	}
+	return nil
+}
+
+// tolerate refuses a doubt about a group's offsets, unless the operator accepts those.
+func (p *promotion) tolerate(problem, remedy string) error {
+	if !p.command.DespiteGroups {
+		return fmt.Errorf("%s; %s, or add --despite-groups", problem, remedy)
 	}
 	if !slices.Contains(p.reply.Notes, problem) {
 		p.reply.Notes = append(p.reply.Notes, problem)

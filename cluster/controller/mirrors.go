@@ -81,3 +81,13 @@ func (m *machine) changeMirror(c MirrorChange, retry bool) error {
 	m.draft.SetTopic(next)
 	return nil
 }
+
+// withMirrorInDoubt stops a mirror that comes from a backup. It may have been promoted and written to since.
+func withMirrorInDoubt(topic metadata.Topic) metadata.Topic {
+	topic.Mirror = new(*topic.Mirror)
+	topic.Mirror.PromotingUntilMs = 0
+	if !topic.Mirror.Final {
+		topic.Mirror.Stopped = "it was restored from a backup. If it has been promoted since, `weir migrate abandon` makes it writable again; otherwise start it"
+	}
+	return topic
+}

@@ -3,6 +3,7 @@ package controller
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weirmq/weir/cluster/metadata"
 )
@@ -21,5 +22,15 @@ func TestMirrorsNeedEveryNodeAndLeaveTheWayBackOpen(t *testing.T) {
 	m.draft.SetNode(2, earlier)
 	if _, err := m.createTopic(topicSpec{NewTopic: NewTopic{Name: "t", Mirror: new(metadata.Mirror)}}, false); err == nil || !strings.Contains(err.Error(), "node 2") {
 		t.Errorf("a mirror beside an earlier release gives %v", err)
+	}
+}
+
+func TestARestoredMirrorCopiesNothing(t *testing.T) {
+	d := metadata.Empty().Edit()
+	d.SetTopic(metadata.Topic{Name: "t", Mirror: new(metadata.Mirror), Partitions: []*metadata.Partition{{}}})
+	backup := d.Done()
+	restored := Restore(backup, time.Unix(1, 0)).Topic("t")
+	if restored.Mirror == nil || restored.Mirror.Copying() || !restored.Partitions[0].Restored || !backup.Topic("t").Mirror.Copying() {
+		t.Errorf("the topic is restored as %+v with %+v", restored, restored.Mirror)
 	}
 }

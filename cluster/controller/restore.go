@@ -31,6 +31,9 @@ func Restore(backup *metadata.Image, now time.Time) *metadata.Image {
 	}
 	ageSeconds := int32(min(max(now.UnixMilli()-backup.FoundedMs, 0)/1000, 1<<30))
 	for topic := range backup.Topics() {
+		if topic.Mirror != nil {
+			d.SetTopic(withMirrorInDoubt(*topic))
+		}
 		for i, old := range topic.Partitions {
 			p := *old
 			p.Leader, p.LeaderBrokerEpoch, p.Restored = none, none, true

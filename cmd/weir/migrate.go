@@ -189,12 +189,12 @@ func newPromoteCommand() *cobra.Command {
 		Long: "End complete mirrors, and let their topics take writes. Stop the source's producers and consumers first.\nIf any topic is not ready, none is promoted.",
 	}
 	quiet := cmd.Flags().Duration("quiet", 5*time.Second, "how long the source must take no write and no commit")
-	active := cmd.Flags().Bool("allow-active-groups", false, "go on although a group is in use, and may read some records again")
+	despite := cmd.Flags().Bool("despite-groups", false, "go on although a group's offsets here may not be its last ones at the source")
 	return remote(cmd, func(ctx context.Context, s *session) error {
 		if *quiet < 0 || *quiet > time.Hour {
 			return usagef("--quiet must be between 0s and 1h")
 		}
-		return s.changeMirrors(ctx, &migrate.Command{Action: migrate.Promote, Quiet: *quiet, ActiveGroups: *active})
+		return s.changeMirrors(ctx, &migrate.Command{Action: migrate.Promote, Quiet: *quiet, DespiteGroups: *despite})
 	})
 }
 

@@ -44,6 +44,7 @@ func TestFromKafka(t *testing.T) {
 	})
 	t.Run("changes at the source", p.changes)
 	t.Run("groups in use", p.groupsInUse)
+	t.Run("a group that is ahead", p.groupAhead)
 	t.Run("truncation", p.truncation)
 }
 
@@ -134,6 +135,15 @@ func (p pair) groupsInUse(t *testing.T) {
 	h.Until(t, "the promotion", func() bool { return p.migrate.try(t, promote...).status == 0 })
 	awaitOffset(t, p.weir.Admin(t), group, topic, 2)
 	requireSameLog(t, p.kafka.Client, p.weir.Client, topic)
+}
+
+func (p pair) groupAhead(t *testing.T) {
+	topic, group := p.mirror(t, "a", "b", "c"), h.Name(t)
+	commit(t, p.kafka.Admin(t), group, topic, 1)
+	awaitOffset(t, p.weir.Admin(t), group, topic, 1)
+	commit(t, p.weir.Admin(t), group, topic, 3)
+	p.migrate.fails(t, 1, "keeps offset 3", "promote", "--quiet", "0s", topic)
+	require.Contains(t, p.migrate.run(t, "promote", "--quiet", "0s", "--despite-groups", topic).output, "keeps offset 3")
 }
 
 // truncation has Kafka lose a log's unsynced tail and grow back past it, all while weir is down.
