@@ -83,7 +83,7 @@ func (b *bench) migration() (err error) {
 			}
 		}()
 		both := &harness.Cluster{Broker: harness.Kafka, Nodes: []*harness.Node{{Process: process}, weir.Nodes[0]}}
-		maker := side{contender: &contender{Cluster: both, name: "MirrorMaker 2", warmedBefore: true}}
+		maker := side{contender: &contender{Cluster: both, name: "MirrorMaker 2"}}
 		sides, copiers[maker] = append(sides, maker), c
 	}
 	const title = "2,000,000 records of 100 B, against MirrorMaker 2"
