@@ -12,8 +12,9 @@ import (
 // The functions here build commands for Run, Background, Output and Spawn. If a download or a
 // compilation fails, starting the command returns that error.
 
-// quickJVM trades peak speed for start-up time and memory.
-var quickJVM = []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx384m", "-XX:-UsePerfData"}
+// quickJVM trades peak speed for start-up time. The heap's limit is that of Kafka's own scripts: a broker
+// with less runs out after some thousand requests, and then stops answering.
+var quickJVM = []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx1G", "-XX:-UsePerfData"}
 
 // StockJVM holds the flags of Kafka's own start script, for benchmarks.
 var StockJVM = []string{

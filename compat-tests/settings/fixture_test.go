@@ -22,7 +22,7 @@ type broker struct {
 }
 
 // eager makes retention and compaction act at once. Kafka takes a new key buffer whenever a setting of
-// its cleaner changes, and the default size does not fit its small heap twice.
+// its cleaner changes, so that is kept small.
 const eager = "log.retention.check.interval.ms=50 log.initial.task.delay.ms=0 log.cleaner.backoff.ms=20 log.cleaner.dedupe.buffer.size=4000000 "
 
 func props(settings string) h.Props {
