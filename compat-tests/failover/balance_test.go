@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 
 	h "github.com/weirmq/weir/compat-tests/harness"
 )
@@ -78,6 +79,11 @@ func TestGrowingAndDrainingUnderLoadEndEven(t *testing.T) {
 	output, err := weirCluster(c, "drain", "2")
 	require.NoError(t, err)
 	require.Contains(t, output, "broker 2 is empty")
+	shared, err := liveAdmin(t, c).DescribeBrokerConfigs(h.Context(t))
+	require.NoError(t, err)
+	require.True(t, slices.ContainsFunc(shared[0].Configs, func(s kadm.Config) bool {
+		return s.Key == "balancer.drained.brokers" && s.MaybeValue() == "2"
+	}), "the drain is not recorded in %v", shared)
 	awaitEven(t, c, topics, 1, 3, 4)
 
 	// Each round of acknowledgements takes some milliseconds, so the balancer looks many times meanwhile.
