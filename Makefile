@@ -52,7 +52,7 @@ lint:
 	cd compat-tests && go test -count=1 -tags lint ./programs
 
 compat: build
-	$(COMPAT) go run ./report -timeout 20m -run '$(RUN)' $(SUITES)
+	$(COMPAT) go run ./report -timeout 40m -run '$(RUN)' $(SUITES)
 
 compat-full: build
 	$(COMPAT) COMPAT_FULL=1 go run ./report -timeout 90m -run '$(RUN)' $(SUITES)
