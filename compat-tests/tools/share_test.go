@@ -43,7 +43,11 @@ func TestConsoleShareConsumerAndShareGroups(t *testing.T) {
 		}
 		groups := func(line string) string { return sh.run("kafka-share-groups", "@ --group "+group+" "+line) }
 		require.Equal(t, "a b c", consume(3))
-		require.Regexp(t, topic+` 0 (\d+ )?3 0$`, groups("--describe"))
+		start := "3"
+		if sh.Broker == h.Kafka {
+			start = "[03]" // It may show the start as it was before the last acknowledgement.
+		}
+		require.Regexp(t, topic+` 0 (\d+ )?`+start+` 0$`, groups("--describe"))
 		require.Contains(t, groups("--reset-offsets --to-earliest --execute --topic "+topic), topic+" 0 0")
 		if len(sh.Addrs()) > 1 && !h.Full() {
 			return // The rest asks only the coordinator.
