@@ -1,5 +1,5 @@
 // Command bench measures weir beside Apache Kafka and prints the figures as Markdown tables.
-// docs/performance.md describes the method.
+// docs/benchmarking.md describes the method.
 package main
 
 import (
