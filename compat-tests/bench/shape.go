@@ -31,17 +31,6 @@ var (
 	wide = shape{name: "wide", partitions: 1000, connections: 8, batches: 100, records: 2, valueSize: 200, cpuTarget: 4, rateTarget: 2, syncTarget: 10}
 )
 
-// strains are variations of bulk under which other fast brokers have fallen behind Kafka.
-func strains() []shape {
-	many, keyed, retention := bulk, bulk, bulk
-	many.name, many.connections = "50 producers", 50
-	// Keys scatter a producer's records, so each request has a small batch for every partition.
-	keyed.name, keyed.keySize, keyed.partitions, keyed.batches, keyed.records = "keyed", 16, 48, 48, 2
-	retention.name = "retention deleting"
-	retention.topicSettings = harness.Props{"segment.bytes": "8388608", "retention.bytes": "25165824"}
-	return []shape{many, keyed, retention}
-}
-
 // parseShape reads a shape's name, or partitions:connections:batches:records:bytes:codec.
 func parseShape(text string) (shape, error) {
 	for _, s := range []shape{bulk, tiny, wide} {
