@@ -120,7 +120,7 @@ func (c *checker) check(data []byte, at *position) error {
 			return errors.New("a batch's records are not the ones that were sent")
 		case offset != at.offset:
 			return fmt.Errorf("the next batch is at offset %d", offset)
-		case sequence != at.sequences[producerID]:
+		case producerID >= 0 && sequence != at.sequences[producerID]:
 			return fmt.Errorf("producer %d has sequence %d where %d is due", producerID, sequence, at.sequences[producerID])
 		}
 		count := int32(binary.BigEndian.Uint32(batch[countAt:]))

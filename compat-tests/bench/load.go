@@ -34,7 +34,7 @@ func (b *bench) withLoad(t *topic, s shape, use func(*load) error) (err error) {
 		led := slices.Sorted(maps.Keys(ends))
 		each := (s.connections + len(l.starts) - 1) / len(l.starts)
 		for i := range each {
-			p, err := newProducer(addr, t, led, l.batch, s.batches)
+			p, err := s.acks.newProducer(addr, t, led, l.batch, s.batches)
 			if err != nil {
 				return err
 			}

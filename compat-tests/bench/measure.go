@@ -64,22 +64,30 @@ func (s side) failure(title string, err error) error {
 
 // warmThenAlternate first repeats the trial on each JVM until the given figure is flat.
 func (b *bench) warmThenAlternate(title string, sides []side, by unit, run trial) (*results, error) {
-	flat := map[*contender]bool{}
-	cold := map[side]bool{}
-	for _, s := range sides {
-		if _, tried := flat[s.contender]; !tried && s.Broker == harness.Kafka {
-			var err error
-			if flat[s.contender], err = b.warm(title, s, by, run); err != nil {
-				return nil, s.failure(title, err)
-			}
-		}
-		cold[s] = s.Broker == harness.Kafka && !flat[s.contender]
+	cold, err := b.warmAll(title, sides, by, run)
+	if err != nil {
+		return nil, err
 	}
 	r, err := b.alternate(title, sides, run)
 	if err == nil {
 		r.cold = cold
 	}
 	return r, err
+}
+
+// warmAll warms each JVM once, and returns the sides that were still speeding up.
+func (b *bench) warmAll(title string, sides []side, by unit, run trial) (cold map[side]bool, err error) {
+	flat := map[*contender]bool{}
+	cold = map[side]bool{}
+	for _, s := range sides {
+		if _, tried := flat[s.contender]; !tried && s.Broker == harness.Kafka {
+			if flat[s.contender], err = b.warm(title, s, by, run); err != nil {
+				return nil, s.failure(title, err)
+			}
+		}
+		cold[s] = s.Broker == harness.Kafka && !flat[s.contender]
+	}
+	return cold, nil
 }
 
 // A JVM is warm once a run beats neither of the two before it by more than flatGain, and compiling

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -14,7 +15,9 @@ import (
 // options are the command line.
 type options struct {
 	scenarios, brokers []string
+	clientNames        []string
 	shapes             []shape
+	seed               uint64
 	modes1, modes3     []mode
 	runs               int
 	duration           time.Duration
@@ -45,8 +48,10 @@ func (o *options) parse(args []string) error {
 	scenarioList := flags.String("scenarios", strings.Join(usual, ","), "what to measure, among "+strings.Join(all, ", "))
 	brokerList := flags.String("brokers", strings.Join(brokers, ","), "whom to measure")
 	shapeList := flags.String("shapes", "tiny,wide,bulk", "traffic for throughput and soak: names, or partitions:connections:batches:records:bytes:codec")
+	clientList := flags.String("clients", strings.Join(realClientNames(), ","), "the real clients to run")
 	modeList1 := flags.String("modes", "default,both,neither", "who syncs on 1 node: default (only weir), both, neither")
 	modeList3 := flags.String("modes3", "default", "who syncs on 3 nodes")
+	flags.Uint64Var(&o.seed, "seed", rand.Uint64N(10_000), "draws the sweep's random shapes; it differs each time unless given")
 	flags.IntVar(&o.runs, "runs", 3, "runs of each measurement")
 	flags.DurationVar(&o.duration, "duration", 2*time.Second, "length of one run")
 	flags.DurationVar(&o.warmLimit, "warm", 20*time.Second, "longest warm-up of Kafka before a measurement, for each node; doubled the first time")
@@ -82,6 +87,7 @@ func (o *options) parse(args []string) error {
 	return errors.Join(
 		parseList(&o.scenarios, *scenarioList, oneOf(all)),
 		parseList(&o.brokers, *brokerList, oneOf(brokers)),
+		parseList(&o.clientNames, *clientList, oneOf(realClientNames())),
 		parseList(&o.shapes, *shapeList, parseShape),
 		parseList(&o.modes1, *modeList1, parseMode),
 		parseList(&o.modes3, *modeList3, parseMode),

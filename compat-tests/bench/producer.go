@@ -18,6 +18,9 @@ import (
 const (
 	produceVersion = 13
 	inFlight       = 5
+	// unansweredRun is how many requests an acks=0 producer sends before it lets the broker catch up.
+	// Socket buffers alone would hold seconds of work.
+	unansweredRun = 100
 )
 
 // Positions in an encoded batch.
@@ -34,7 +37,7 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// producer is one idempotent producer. Its requests are encoded once; sending one patches only the
+// producer is one connection's writer. Its requests are encoded once; sending one patches only the
 // correlation ID and each batch's partition, sequence number and checksum.
 type producer struct {
 	*wire
@@ -44,6 +47,7 @@ type producer struct {
 	frames     [inFlight]frame
 	sent       int
 	records    int32 // in one batch
+	acks       acks
 	response   kmsg.ProduceResponse
 }
 
@@ -53,25 +57,24 @@ type frame struct {
 	batches [][]byte
 }
 
-// newProducer connects to addr, which leads partitions, and prepares requests of so many batches.
+// newProducer connects to addr, which leads partitions, and prepares idempotent requests of so many batches.
 func newProducer(addr string, t *topic, partitions []int32, batch harness.Batch, batches int) (*producer, error) {
-	var identity kmsg.InitProducerIDResponse
-	err := harness.Poll(harness.Patience, func() error {
-		if err := ask(addr, &kmsg.InitProducerIDRequest{Version: 4, ProducerID: -1, ProducerEpoch: -1}, &identity); err != nil {
-			return err
-		}
-		return kerr.ErrorForCode(identity.ErrorCode)
-	})
-	if err != nil {
-		return nil, fmt.Errorf("getting a producer ID: %w", err)
-	}
-	p := &producer{partitions: partitions, sequences: make([]int32, len(partitions)), records: batch.NumRecords}
+	return allAcks.newProducer(addr, t, partitions, batch, batches)
+}
+
+func (a acks) newProducer(addr string, t *topic, partitions []int32, batch harness.Batch, batches int) (p *producer, err error) {
+	p = &producer{partitions: partitions, sequences: make([]int32, len(partitions)), records: batch.NumRecords, acks: a}
 	p.response.Version = produceVersion
+	if a == allAcks {
+		if batch, err = withNewProducerID(addr, batch); err != nil {
+			return nil, err
+		}
+	}
 	if p.wire, err = dial(addr); err != nil {
 		return nil, err
 	}
-	encoded := batch.From(identity.ProducerID, identity.ProducerEpoch, 0).Bytes()
-	request := &kmsg.ProduceRequest{Version: produceVersion, Acks: -1, TimeoutMillis: 30_000, Topics: []kmsg.ProduceRequestTopic{{TopicID: t.id}}}
+	encoded := batch.Bytes()
+	request := &kmsg.ProduceRequest{Version: produceVersion, Acks: a.onWire(), TimeoutMillis: 30_000, Topics: []kmsg.ProduceRequestTopic{{TopicID: t.id}}}
 	for range min(batches, len(partitions)) {
 		request.Topics[0].Partitions = append(request.Topics[0].Partitions, kmsg.ProduceRequestTopicPartition{Records: encoded})
 	}
@@ -89,6 +92,20 @@ func newProducer(addr string, t *topic, partitions []int32, batch harness.Batch,
 	return p, nil
 }
 
+func withNewProducerID(addr string, batch harness.Batch) (harness.Batch, error) {
+	var identity kmsg.InitProducerIDResponse
+	err := harness.Poll(harness.Patience, func() error {
+		if err := ask(addr, &kmsg.InitProducerIDRequest{Version: 4, ProducerID: -1, ProducerEpoch: -1}, &identity); err != nil {
+			return err
+		}
+		return kerr.ErrorForCode(identity.ErrorCode)
+	})
+	if err != nil {
+		return batch, fmt.Errorf("getting a producer ID: %w", err)
+	}
+	return batch.From(identity.ProducerID, identity.ProducerEpoch, 0), nil
+}
+
 // next returns the next request, valid until inFlight more are made. Unless stamp is 0, it is
 // written into each batch for the consumer to find.
 func (p *producer) next(stamp time.Duration) []byte {
@@ -97,7 +114,9 @@ func (p *producer) next(stamp time.Duration) []byte {
 	binary.BigEndian.PutUint32(f.bytes[8:], uint32(p.sent))
 	for i, batch := range f.batches {
 		binary.BigEndian.PutUint32(f.indexes[i], uint32(p.partitions[p.turn]))
-		binary.BigEndian.PutUint32(batch[sequenceAt:], uint32(p.sequences[p.turn]))
+		if p.acks == allAcks {
+			binary.BigEndian.PutUint32(batch[sequenceAt:], uint32(p.sequences[p.turn]))
+		}
 		if stamp != 0 {
 			binary.BigEndian.PutUint64(batch[len(batch)-stampFromEnd:], uint64(stamp))
 		}
@@ -148,11 +167,26 @@ func (p *producer) saturate(until time.Time, coalesce bool) error {
 		if _, err := requests.WriteTo(p.Conn.Conn); err != nil || waiting == 0 {
 			return err
 		}
-		for more := true; more; more = waiting > 0 && p.in.Buffered() > 0 {
-			if err := p.awaitAck(); err != nil {
-				return err
-			}
-			waiting--
+		var err error
+		if waiting, err = p.makeRoom(waiting); err != nil {
+			return err
 		}
 	}
+}
+
+// makeRoom waits until another request may be sent, and returns how many are still unanswered.
+func (p *producer) makeRoom(waiting int) (int, error) {
+	if p.acks == noAck {
+		if p.sent%unansweredRun >= waiting {
+			return 0, nil
+		}
+		return 0, p.call(&kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{}}, new(kmsg.MetadataResponse))
+	}
+	for more := true; more; more = waiting > 0 && p.in.Buffered() > 0 {
+		if err := p.awaitAck(); err != nil {
+			return 0, err
+		}
+		waiting--
+	}
+	return waiting, nil
 }

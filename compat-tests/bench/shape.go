@@ -19,11 +19,24 @@ type shape struct {
 	batches, records        int // in one request, and in one batch
 	valueSize, keySize      int
 	codec                   int // an index of harness.Codecs
+	acks                    acks
 	topicSettings           harness.Props
 	// The ratios to reach: records per CPU-second, records per second on one node, and the same
 	// when both brokers sync.
 	cpuTarget, rateTarget, syncTarget float64
 }
+
+// acks is whose word a producer waits for. As with real clients, only allAcks is idempotent.
+type acks int
+
+const (
+	allAcks acks = iota
+	leaderAck
+	noAck
+)
+
+func (a acks) String() string { return [...]string{"acks=all", "acks=1", "acks=0"}[a] }
+func (a acks) onWire() int16  { return [...]int16{-1, 1, 0}[a] }
 
 var (
 	bulk = shape{name: "bulk", partitions: 12, connections: 4, batches: 1, records: 100, valueSize: 1000, cpuTarget: 2.5, rateTarget: 1.5, syncTarget: 3}
@@ -33,7 +46,7 @@ var (
 
 // parseShape reads a shape's name, or partitions:connections:batches:records:bytes:codec.
 func parseShape(text string) (shape, error) {
-	for _, s := range []shape{bulk, tiny, wide} {
+	for _, s := range append(sweptShapes(), bulk, tiny, wide) {
 		if s.name == text {
 			return s, nil
 		}
@@ -42,17 +55,21 @@ func parseShape(text string) (shape, error) {
 	var codec string
 	_, err := fmt.Sscanf(text, "%d:%d:%d:%d:%d:%s", &s.partitions, &s.connections, &s.batches, &s.records, &s.valueSize, &codec)
 	if s.codec = slices.Index(harness.Codecs, codec); err != nil || s.codec < 0 || min(s.partitions, s.connections, s.batches, s.records, s.valueSize) < 1 {
-		return s, fmt.Errorf("shape %q is not bulk, tiny, wide or partitions:connections:batches:records:bytes:codec, with a codec among %s",
+		return s, fmt.Errorf("shape %q is not bulk, tiny, wide, a shape of the sweep or partitions:connections:batches:records:bytes:codec, with a codec among %s",
 			text, strings.Join(harness.Codecs, ", "))
 	}
 	return s, nil
 }
 
-// newBatch returns a batch of this shape with random, and so incompressible, keys and values.
+// newBatch returns a batch of this shape. Its keys are random, and so are its values unless it has a codec.
 func (s shape) newBatch() harness.Batch {
 	records := make([]kmsg.Record, s.records)
+	newValue := randomBytes
+	if s.codec != 0 {
+		newValue = newEvents().next
+	}
 	for i := range records {
-		records[i].Value = randomBytes(s.valueSize)
+		records[i].Value = newValue(s.valueSize)
 		if s.keySize > 0 {
 			records[i].Key = randomBytes(s.keySize)
 		}
