@@ -4,6 +4,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"time"
 
 	"github.com/weirmq/weir/config"
 )
@@ -11,6 +12,12 @@ import (
 // heapFloor is never touched, so it takes no memory. It counts as live, which keeps a lightly
 // loaded node from collecting its small heap several times a second.
 var heapFloor []byte
+
+// With profiles on, one contention in this many is recorded, and one wait for each such time spent waiting.
+const (
+	sampledContentions = 100
+	sampledWait        = 100 * time.Millisecond
+)
 
 // tuneRuntime fits Go's scheduler and collector to a broker, unless the environment says otherwise.
 func tuneRuntime(cfg *config.Broker) {
@@ -21,6 +28,10 @@ func tuneRuntime(cfg *config.Broker) {
 		// A goroutine that waits for the disk keeps its processor for a while, and two often do:
 		// the journal's and the segments'.
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 2)
+	}
+	if cfg.Web().Profiles {
+		runtime.SetMutexProfileFraction(sampledContentions)
+		runtime.SetBlockProfileRate(int(sampledWait))
 	}
 	if os.Getenv("GOGC") == "" && heapFloor == nil {
 		heapFloor = make([]byte, min(16<<20, cfg.MemoryMaxBytes/64))
