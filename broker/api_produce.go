@@ -22,8 +22,6 @@ import (
 const (
 	firstProduceWithHints = 10
 	firstProduceByID      = 13
-	// maxUnthrottledBytes is how far one request may overfill the journal's tail.
-	maxUnthrottledBytes = 4 << 20
 )
 
 // produceReply is the answer to a Produce request whose batches are on their way to disk.
@@ -67,9 +65,6 @@ func (n *Node) produce(c *conn, body []byte) error {
 		return err
 	}
 	defer forget(&req.Topics) // They point into the connection's buffer.
-	if err := n.store.Throttle(c.ctx); err != nil {
-		return hangUp{err}
-	}
 	reply := produceReplies.Get().(*produceReply)
 	reply.begin(c, req)
 	c.producers.order.beginRequest()
@@ -192,13 +187,16 @@ func (r *produceReply) append(req *kmsg.ProduceRequest, now time.Time) {
 		options.Deadline = now.Add(time.Duration(req.TimeoutMillis) * time.Millisecond)
 	}
 	// Counting every write as waiting first keeps one that ends early from finishing the reply.
-	c, notWaiting, unthrottled := r.conn, int32(len(r.writes)), 0
+	c, notWaiting := r.conn, int32(len(r.writes))
 	r.unfinished.Add(notWaiting)
 	for i := range r.writes {
 		w, result := &r.writes[i], &r.results[i]
 		records, batch := w.records, w.batch
 		w.records, w.batch = nil, nil // The reply outlives their memory.
 		err := w.err
+		if err == nil && w.partition.Log().Throttle(c.ctx) != nil {
+			err = kerr.NotLeaderForPartition // The connection is ending, and every client tries again after this error.
+		}
 		if err == nil {
 			err = cmp.Or(c.producers.order.admit(w.topic, result.Partition, batch), c.producers.admit(w.partition, batch, now))
 		}
@@ -206,10 +204,6 @@ func (r *produceReply) append(req *kmsg.ProduceRequest, now time.Time) {
 			w.err = err
 			c.producers.order.noteRefusal(w.topic, result.Partition, records, err)
 			continue
-		}
-		if unthrottled += len(batch); unthrottled > maxUnthrottledBytes {
-			unthrottled = 0
-			_ = c.node.store.Throttle(c.ctx) // It fails only when the connection is ending, and the request is bounded.
 		}
 		if options.Guard = w.guard; req.Acks != 0 {
 			options.Waiter = w

@@ -187,23 +187,36 @@ func (r *readyConns) flush() {
 	queues := r.queues
 	r.queues, r.spare = r.spare, nil
 	r.mu.Unlock()
-	if len(queues) >= manyConns {
+	switch {
+	case len(queues) > connsPerSender:
+		for some := range slices.Chunk(queues, connsPerSender) {
+			go flushEach(some)
+		}
+	case len(queues) >= manyConns:
 		go r.send(queues)
-	} else {
+	default:
 		r.send(queues)
 	}
 }
 
-// manyConns is the number of writes that is worth a goroutine, so that the next sync can start.
-const manyConns = 4
+const (
+	// manyConns is the number of writes that is worth a goroutine, so that the next sync can start.
+	manyConns = 4
+	// connsPerSender spreads the writes to a crowd over the cores.
+	connsPerSender = 32
+)
 
 func (r *readyConns) send(queues []*replyQueue) {
-	for _, q := range queues {
-		q.listed.Store(false)
-		q.flush()
-	}
+	flushEach(queues)
 	clear(queues)
 	r.mu.Lock()
 	r.spare = queues[:0]
 	r.mu.Unlock()
+}
+
+func flushEach(queues []*replyQueue) {
+	for _, q := range queues {
+		q.listed.Store(false)
+		q.flush()
+	}
 }

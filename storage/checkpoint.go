@@ -149,7 +149,7 @@ func (d *dir) syncFiles(logs []savedLog) error {
 			return err
 		}
 	}
-	return d.store.overlap(len(syncs), func(i int) error {
+	return d.store.overlap(len(syncs), maxOverlap, func(_, i int) error {
 		defer d.progress()
 		return syncs[i]()
 	})

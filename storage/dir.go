@@ -26,8 +26,9 @@ type dir struct {
 	path       string
 	identity   dirIdentity
 	lock       io.Closer
-	logs       map[*Log]struct{} // guarded by Store.mu
-	arriving   []*Log            // being moved here; guarded by Store.mu
+	logs       map[*Log]struct{}                // guarded by Store.mu
+	named      map[protocol.TopicPartition]*Log // the same logs; guarded by Store.mu
+	arriving   []*Log                           // being moved here; guarded by Store.mu
 	journal    *journal
 	generation int64
 	committer  committer
@@ -51,7 +52,7 @@ type dir struct {
 	checkpoints    checkpointFile
 	journalBytes   int64
 	cached         []*Log // flushed logs that still refer to the tail
-	staging        *chunk
+	writers        []segmentWriter
 	guards, states frameBuilder // kept for their memory
 	schedule       schedule
 	busy           stopwatch

@@ -112,16 +112,21 @@ func (d *dir) write(plans ...flushPlan) error {
 	if err := d.checkpoints.append(&d.guards); err != nil {
 		return err
 	}
-	for _, p := range plans {
-		source := batchSource{tail: d.journal.tail, refs: p.refs}
+	if d.writers == nil {
+		d.writers = make([]segmentWriter, d.store.limits.Writers)
+	}
+	return d.store.overlap(len(plans), len(d.writers), func(worker, i int) error {
+		p, writer := &plans[i], &d.writers[worker]
+		writer.source = batchSource{tail: d.journal.tail, refs: p.refs}
+		defer func() { writer.source = batchSource{} }()
 		for _, w := range p.writes {
 			d.progress()
-			if err := d.writeSegment(p.log, w, &source, p.create); err != nil {
+			if err := d.writeSegment(p.log, w, writer, p.create); err != nil {
 				return err
 			}
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // guard copies a segment's last block into frame, if that block is partly full. The journal no
@@ -147,25 +152,7 @@ func (l *Log) guard(frame *frameBuilder, s *segment) error {
 	return err
 }
 
-// batchSource is the bytes of a run of batches, which lie scattered in the tail.
-type batchSource struct {
-	tail *tail
-	refs []batchRef
-	used int64 // of refs[0]
-}
-
-func (s *batchSource) fill(dst []byte) {
-	for len(dst) > 0 {
-		ref := &s.refs[0]
-		n := min(int64(len(dst)), ref.size-s.used)
-		s.tail.read(dst[:n], ref.position+s.used)
-		if dst, s.used = dst[n:], s.used+n; s.used == ref.size {
-			s.refs, s.used = s.refs[1:], 0
-		}
-	}
-}
-
-func (d *dir) writeSegment(l *Log, w segmentWrite, source *batchSource, flags vfs.Flag) error {
+func (d *dir) writeSegment(l *Log, w segmentWrite, writer *segmentWriter, flags vfs.Flag) error {
 	s := w.segment
 	if s.written == 0 {
 		flags = vfs.Create | vfs.Empty
@@ -184,36 +171,20 @@ func (d *dir) writeSegment(l *Log, w segmentWrite, source *batchSource, flags vf
 	from := s.written
 	if start, end := alignUp(from), alignDown(w.size); end-start >= d.store.limits.DirectBytes {
 		err := vfs.With(d.fs, f.path, vfs.Direct, func(direct vfs.File) error {
-			if err := d.copyOut(f, source, from, start); err != nil {
+			if err := writer.copyOut(f, from, start); err != nil {
 				return err
 			}
-			return d.copyOut(direct, source, start, end)
+			return writer.copyOut(direct, start, end)
 		})
 		if err != nil {
 			return err
 		}
 		from = end
 	}
-	if err := d.copyOut(f, source, from, w.size); err != nil {
+	if err := writer.copyOut(f, from, w.size); err != nil {
 		return err
 	}
 	return l.spillIndex(s, w.entries)
-}
-
-func (d *dir) copyOut(f vfs.File, source *batchSource, from, to int64) error {
-	if d.staging == nil {
-		d.staging = newChunk(d.store.limits.ChunkBytes)
-		d.staging.useHugePages()
-	}
-	for from < to {
-		piece := d.staging.bytes[:min(int64(len(d.staging.bytes)), to-from)]
-		source.fill(piece)
-		if err := vfs.Write(f, piece, from); err != nil {
-			return err
-		}
-		from += int64(len(piece))
-	}
-	return nil
 }
 
 func (l *Log) spillIndex(s *segment, entries []indexEntry) error {

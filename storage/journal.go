@@ -18,7 +18,7 @@ const (
 	recordStart                           // the new log start
 	recordWatermark                       // the new high watermark
 	recordReset                           // the offset to continue at
-	recordArrive                          // nothing: it gives an incarnation to a log that moves here
+	recordFiller                          // zeros: it aligns the next record, or gives an incarnation to a log that moves here
 	recordDelete                          // 1 to set the log aside, else 0
 )
 
@@ -34,8 +34,11 @@ const (
 // journal orders the changes to the logs of one directory. A position counts bytes since the
 // directory was made, and never falls.
 type journal struct {
-	tail *tail
-	wake chan struct{} // tells the committer that a group is waiting
+	tail         *tail
+	wake         chan struct{} // tells the committer that a group is waiting
+	alignedBytes int64
+	// copying counts the batches that are still being copied into the open group, and into the one before it.
+	copying [2]sync.WaitGroup
 
 	mu       sync.Mutex
 	position int64  // of the next byte
@@ -74,8 +77,8 @@ type journalMarks struct {
 	stirred           bool
 }
 
-func newJournal(chunkBytes int64) *journal {
-	return &journal{tail: newTail(chunkBytes), wake: make(chan struct{}, 1), groups: 1, checkpoints: 1}
+func newJournal(limits Limits) *journal {
+	return &journal{tail: newTail(limits.ChunkBytes), wake: make(chan struct{}, 1), alignedBytes: limits.AlignedBytes, groups: 1, checkpoints: 1}
 }
 
 // add records a change to l, whose lock the caller holds, and sets l.position to the record's end.
@@ -83,17 +86,25 @@ func newJournal(chunkBytes int64) *journal {
 func (j *journal) add(l *Log, kind recordKind, payload []byte, u urgency, end int64) {
 	j.mu.Lock()
 	if j.position == j.open.start {
-		var space [frameHeaderSize]byte
-		j.put(space[:])
+		j.put(zeros[:frameHeaderSize])
 	}
-	if kind == recordCreate || kind == recordArrive {
+	switch {
+	case kind == recordCreate || kind == recordFiller:
 		l.incarnation = j.position
+	case kind == recordAppend && int64(len(payload)) >= j.alignedBytes:
+		j.alignWith(l.active().size)
 	}
 	header := record{kind, l.incarnation, payload}.header()
 	j.put(header[:])
-	j.put(payload)
-	if kind == recordAppend && len(payload) >= minSummedBytes {
-		b := protocol.Batch(payload)
+	if kind != recordAppend || len(payload) < minSummedBytes {
+		j.put(payload)
+	} else {
+		// Other writers need not wait while a large batch is copied. The log's lock hides it from readers.
+		copying, b := j.copyingOf(j.groups), protocol.Batch(payload)
+		copying.Add(1)
+		defer copying.Done()
+		defer j.tail.overwrite(payload, j.position)
+		j.advance(len(payload), nil)
 		j.open.summed = append(j.open.summed, summedRun{j.position - int64(len(b.Checksummed())), j.position, b.Checksum()})
 	}
 	l.position = j.position
@@ -109,15 +120,32 @@ func (j *journal) add(l *Log, kind recordKind, payload []byte, u urgency, end in
 	j.urgeAndUnlock(u)
 }
 
-func (j *journal) put(data []byte) {
-	for len(data) > 0 {
+var zeros [blockSize]byte
+
+// alignWith gives the next record's payload the place within a block that it will have in its segment,
+// so that the disk can take it from the tail without a copy.
+func (j *journal) alignWith(filePosition int64) {
+	gap := (filePosition - j.position - 2*recordHeaderSize) & (blockSize - 1)
+	header := record{kind: recordFiller, payload: zeros[:gap]}.header()
+	j.put(header[:])
+	j.put(zeros[:gap])
+}
+
+func (j *journal) put(data []byte) { j.advance(len(data), data) }
+
+// advance takes the next n bytes of the tail, and fills them from data unless that is nil.
+func (j *journal) advance(n int, data []byte) {
+	for n > 0 {
 		if len(j.room) == 0 {
 			j.room = j.tail.extend(j.position)
 		}
-		n := copy(j.room, data)
-		data, j.room, j.position = data[n:], j.room[n:], j.position+int64(n)
+		taken := min(n, len(j.room))
+		data = data[copy(j.room, data):]
+		n, j.room, j.position = n-taken, j.room[taken:], j.position+int64(taken)
 	}
 }
+
+func (j *journal) copyingOf(group int64) *sync.WaitGroup { return &j.copying[group%2] }
 
 func (j *journal) markStirred(l *Log) {
 	if !l.marks.stirred {
@@ -215,13 +243,16 @@ func (j *journal) urgeAndUnlock(u urgency) {
 	}
 }
 
-// closeGroup ends the open group if it is at least as urgent as u. The next one reuses spare.
+// closeGroup ends the open group if it is at least as urgent as u, and waits until all its bytes are in the tail.
+// The next one reuses spare. Calls do not overlap.
 func (j *journal) closeGroup(u urgency, spare []progress) (g group, ok bool) {
 	j.mu.Lock()
-	defer j.mu.Unlock()
 	if j.open.urgency < u {
+		j.mu.Unlock()
 		return group{}, false
 	}
+	defer j.copyingOf(j.groups).Wait()
+	defer j.mu.Unlock()
 	g = j.open
 	g.end = j.position
 	padding := alignUp(g.end) - g.end

@@ -96,7 +96,7 @@ func (d *dir) writeBack(now time.Time) error {
 	case pause >= releaseAfterPause && !s.released:
 		d.evict(0)
 		d.journal.tail.shrink()
-		d.staging, d.guards, d.states, s.released = nil, frameBuilder{}, frameBuilder{}, true
+		d.writers, d.guards, d.states, s.released = nil, frameBuilder{}, frameBuilder{}, true
 	}
 	return nil
 }

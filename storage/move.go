@@ -25,6 +25,9 @@ const (
 	moveMaxRounds  = 64
 )
 
+// After a crash, two topics of one name may lie in two directories until the metadata has chosen.
+var errNameContested = protocol.Errorf(kerr.ReplicaNotAvailable, "a partition of another topic with the same name has yet to be removed")
+
 // Pacer is called before each piece of a move is copied, and may block. An error ends the move.
 type Pacer func(ctx context.Context, bytes int) error
 
@@ -69,7 +72,8 @@ func (s *Store) MovePaced(ctx context.Context, l *Log, path string, pace Pacer) 
 	m.to.arriving = slices.DeleteFunc(m.to.arriving, func(other *Log) bool { return other == l })
 	if _, listed := m.from.logs[l]; listed && l.home() == m.to {
 		delete(m.from.logs, l)
-		m.to.logs[l] = struct{}{}
+		delete(m.from.named, l.name)
+		m.to.logs[l], m.to.named[l.name] = struct{}{}, l
 	}
 	return err
 }
@@ -87,6 +91,9 @@ func (s *Store) beginMove(l *Log, path string) (*move, error) {
 	m := &move{log: l, from: l.home(), to: s.dirs[i], serial: s.nextSerial(), buffer: make([]byte, s.limits.ScanBytes)}
 	if err := cmp.Or(l.Err(), m.to.err()); err != nil || m.from == m.to {
 		return nil, err
+	}
+	if m.to.named[l.name] != nil {
+		return nil, errNameContested
 	}
 	m.temporary = m.to.file(fmt.Sprintf("%x%s", m.serial, movingSuffix))
 	m.to.arriving = append(m.to.arriving, l)
@@ -266,7 +273,7 @@ func (m *move) switchOver() error {
 		s.checkpointed, s.checkpointedIndex = s.written, s.indexed
 	}
 	l.dir.Store(to)
-	to.journal.add(l, recordArrive, nil, synced, l.end)
+	to.journal.add(l, recordFiller, nil, synced, l.end)
 	var frame frameBuilder
 	frame.add(recordState, l.incarnation, l.appendState)
 	if err := to.check(to.checkpoints.append(&frame)); err != nil {

@@ -1,10 +1,12 @@
 package storage
 
 import (
+	"errors"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/storage/vfs"
 )
 
@@ -37,4 +39,31 @@ func TestInterruptedMoveLosesNothingWhenEitherDirectoryIsThenAway(t *testing.T) 
 			}
 		}
 	}
+}
+
+func TestAMoveNeverOverwritesAnotherTopicOfTheSameName(t *testing.T) {
+	m := newMachine(t, 1, "/a", "/b")
+	former := m.create("t", m.topic(1<<20))
+	m.ack(former, 100)
+	m.disk.SetFault(func(_ vfs.Op, path string) error {
+		if strings.HasPrefix(path, "/a") {
+			return syscall.EIO
+		}
+		return nil
+	})
+	m.add(former, 100)
+	m.store.Commit()
+	current := must(m.store.Create(protocol.PartitionID{Topic: protocol.TopicID{0xff}}, "t", m.topic(1<<20)))
+	want := m.ack(current, 200)
+	m.disk.SetFault(nil)
+	m.powerCut()
+
+	former, current = m.find(former), m.find(current)
+	if err := m.store.Move(former, current.Dir()); !errors.Is(err, errNameContested) {
+		t.Fatalf("the move gave %v", err)
+	}
+	m.ok(m.store.Delete(former))
+	m.ok(m.store.Move(current, "/a"))
+	m.powerCut()
+	m.expect(m.find(current), want)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"io"
+	"runtime"
 	"time"
 
 	"go.uber.org/zap"
@@ -31,7 +32,9 @@ type Limits struct {
 	CacheBytes   int64 // the tail cache of each directory
 	JournalBytes int64 // the journal of each directory, a multiple of 4096
 	DirectBytes  int64 // the shortest run that is written to a segment past the page cache
+	AlignedBytes int64 // the smallest batch that is aligned in the journal, at a cost of half a block
 	ScanBytes    int64 // how much of a file recovery and moves read at once
+	Writers      int   // how many goroutines write one directory's segments at once
 	OpenFiles    int
 	Producers    int64 // how many all logs together remember
 	IndexEntries int   // how many wait in the checkpoint before they earn a write to the index file
@@ -41,7 +44,7 @@ type Limits struct {
 func SmallLimits() Limits {
 	return Limits{
 		ChunkBytes: 4 * blockSize, CacheBytes: 64 * blockSize, JournalBytes: 96 * blockSize, DirectBytes: 2 * blockSize,
-		ScanBytes: 8 * blockSize, OpenFiles: 6, IndexEntries: 2,
+		AlignedBytes: blockSize, ScanBytes: 8 * blockSize, Writers: 3, OpenFiles: 6, IndexEntries: 2,
 	}
 }
 
@@ -59,7 +62,10 @@ func (o Options) withDefaults() Options {
 	l.ChunkBytes = cmp.Or(l.ChunkBytes, 2<<20) // one huge page
 	l.CacheBytes = cmp.Or(l.CacheBytes, max(o.Config.LogTailCacheBytes/int64(max(len(o.Dirs), 1)), 4*l.ChunkBytes))
 	l.DirectBytes = cmp.Or(l.DirectBytes, 128<<10)
+	l.AlignedBytes = cmp.Or(l.AlignedBytes, 32<<10)
 	l.ScanBytes = cmp.Or(l.ScanBytes, 1<<20)
+	// Writing segments is up to a quarter of the work, and each writer has a chunk to itself.
+	l.Writers = cmp.Or(l.Writers, max(min(runtime.GOMAXPROCS(0)/4, int(l.CacheBytes/l.ChunkBytes/8), maxOverlap), 1))
 	l.IndexEntries = cmp.Or(l.IndexEntries, 64)
 	l.Producers = cmp.Or(l.Producers, o.Config.MemoryShares().Producers/producerBytes)
 	l.OpenFiles = cmp.Or(l.OpenFiles, defaultOpenFiles())

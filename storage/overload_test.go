@@ -63,3 +63,13 @@ func TestAHungDirectoryRefusesItsOwnWritersAndHoldsBackNoOthers(t *testing.T) {
 	want = append(want, m.ack(stuck, 10)...)
 	m.expect(stuck, want)
 }
+
+func TestABusyDirectoryHoldsBackOnlyItsOwnWriters(t *testing.T) {
+	m := newMachine(t, 1, "/a", "/b")
+	busy, idle := m.create("t", m.topic(1<<30)), m.create("u", m.topic(1<<30))
+	m.add(busy, int(m.limits.backlogBytes()+m.limits.ChunkBytes))
+	if busy.Throttle(endedContext(t)) == nil {
+		t.Error("a writer got past a full backlog")
+	}
+	m.ok(idle.Throttle(endedContext(t)))
+}

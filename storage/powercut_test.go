@@ -316,7 +316,11 @@ func (s *simulation) replace(m *model) {
 func (s *simulation) move(m *model) {
 	dir := s.dirs[s.random.IntN(len(s.dirs))]
 	s.note("move %s to %s", m.topic, dir)
-	if s.check(s.store.Move(m.log, dir)) && m.log.Dir() != dir {
+	err := s.store.Move(m.log, dir)
+	if errors.Is(err, errNameContested) && slices.ContainsFunc(s.live(), func(other *model) bool { return other != m && other.topic == m.topic }) {
+		return
+	}
+	if s.check(err) && m.log.Dir() != dir {
 		s.t.Fatalf("the log is in %s", m.log.Dir())
 	}
 }

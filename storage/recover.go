@@ -129,7 +129,7 @@ func (r *recovery) replayFrame(h frameHeader, frame []byte) error {
 func (r *recovery) apply(change record, position int64) error {
 	l := r.live[change.incarnation]
 	switch {
-	case r.graves[change.incarnation] != nil, change.kind == recordArrive, l != nil && position <= l.position:
+	case r.graves[change.incarnation] != nil, change.kind == recordFiller, l != nil && position <= l.position:
 		return nil
 	case change.kind == recordCreate:
 		d := decode(change.payload)

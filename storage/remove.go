@@ -55,11 +55,10 @@ func (s *Store) remove(l *Log, aside bool) error {
 	if s.byID[l.id] == l {
 		delete(s.byID, l.id)
 	}
-	if s.byName[l.name] == l {
-		delete(s.byName, l.name)
-	}
 	for _, d := range s.dirs {
-		delete(d.logs, l)
+		if delete(d.logs, l); d.named[l.name] == l {
+			delete(d.named, l.name)
+		}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

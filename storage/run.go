@@ -60,24 +60,33 @@ func (d *dir) runRemovals(ctx context.Context) {
 	}
 }
 
-// Throttle blocks while a directory has too much that is not yet written. Call it before appending,
+// Throttle blocks while any directory has too much that is not yet written. Call it before appending,
 // with no lock held. A directory that has hung refuses appends instead, so that the others go on.
 func (s *Store) Throttle(ctx context.Context) error {
 	for _, d := range s.dirs {
-		if !d.congested.Load() && d.backlogFull(d.journal.tail.lastChunkStart()) {
-			d.updatePressure() // a committer that is stuck in a sync cannot
-		}
-		// Those who wake first may fill the backlog again.
-		for d.congested.Load() && !d.hung() {
-			if err := d.awaitRelief(ctx); err != nil {
-				return err
-			}
-			if d.backlogFull(d.journal.tail.lastChunkStart()) {
-				d.updatePressure()
-			}
+		if err := d.throttle(ctx); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// Throttle is Store.Throttle for a writer of this log alone, whom no other disk holds back.
+func (l *Log) Throttle(ctx context.Context) error { return l.home().throttle(ctx) }
+
+func (d *dir) throttle(ctx context.Context) error {
+	// Those who wake first may fill the backlog again.
+	for {
+		if !d.congested.Load() && d.backlogFull(d.journal.tail.lastChunkStart()) {
+			d.updatePressure() // a committer that is stuck in a sync cannot
+		}
+		if !d.congested.Load() || d.hung() {
+			return nil
+		}
+		if err := d.awaitRelief(ctx); err != nil {
+			return err
+		}
+	}
 }
 
 func (d *dir) awaitRelief(ctx context.Context) error {
@@ -97,15 +106,17 @@ func (d *dir) awaitRelief(ctx context.Context) error {
 	return nil
 }
 
-// overlap calls wait for each of 0 to n-1. Under Run the calls overlap, because a disk serves many
-// syncs in the time of one. A store driven by hand makes them in order, so that it replays.
-func (s *Store) overlap(n int, wait func(i int) error) error {
-	const width = 16
+// maxOverlap is the most calls that overlap makes at once.
+const maxOverlap = 16
+
+// overlap calls job for each of 0 to n-1. Under Run up to width workers make the calls, because a disk serves
+// many in the time of one. A store driven by hand makes them in order, so that it replays.
+func (s *Store) overlap(n, width int, job func(worker, i int) error) error {
 	var next atomic.Int64
-	var errs [width]error
+	var errs [maxOverlap]error
 	work := func(worker int) {
 		for i := next.Add(1) - 1; i < int64(n) && errs[worker] == nil; i = next.Add(1) - 1 {
-			errs[worker] = wait(int(i))
+			errs[worker] = job(worker, int(i))
 		}
 	}
 	var workers sync.WaitGroup

@@ -46,7 +46,6 @@ type Store struct {
 
 	mu     sync.Mutex
 	byID   map[protocol.PartitionID]*Log
-	byName map[protocol.TopicPartition]*Log
 	serial int64 // the greatest that any log has had
 	// departed holds, by ID, the removed logs that a crash could still bring back.
 	departed sync.Map
@@ -69,7 +68,7 @@ func Open(options Options) (*Store, error) {
 	s := &Store{
 		fs: o.FS, logger: o.Logger, now: o.Now, limits: o.Limits,
 		onSynced: func([]*Log) {}, onFailed: func([]*Log, error) {},
-		byID: map[protocol.PartitionID]*Log{}, byName: map[protocol.TopicPartition]*Log{},
+		byID: map[protocol.PartitionID]*Log{},
 	}
 	s.config.Store(o.Config)
 	s.damaged = damagedLogs{found: make(chan struct{}, 1), logs: map[*Log]bool{}}
@@ -84,9 +83,9 @@ func Open(options Options) (*Store, error) {
 }
 
 func (s *Store) newDir(path string) *dir {
-	d := &dir{store: s, fs: s.fs, path: filepath.Clean(path), logs: map[*Log]struct{}{}}
+	d := &dir{store: s, fs: s.fs, path: filepath.Clean(path), logs: map[*Log]struct{}{}, named: map[protocol.TopicPartition]*Log{}}
 	d.work, d.trashed = make(chan struct{}, 1), make(chan struct{}, 1)
-	d.journal = newJournal(s.limits.ChunkBytes)
+	d.journal = newJournal(s.limits)
 	d.checkpoints = checkpointFile{fs: s.fs, path: d.file(checkpointName), readAhead: s.limits.ScanBytes}
 	d.schedule = newSchedule(s.now())
 	return d
@@ -158,9 +157,6 @@ func (s *Store) adoptRecovered() error {
 	slices.SortStableFunc(logs, func(a, b *Log) int { return cmp.Compare(a.serial, b.serial) })
 	for _, l := range logs {
 		// Serials may follow a clock that stepped back, so only the metadata can choose between two topic IDs.
-		if other := s.byName[l.name]; other != nil && other.home() != l.home() {
-			delete(s.byName, l.name)
-		}
 		if err := s.adopt(l); err != nil {
 			return err
 		}
@@ -173,16 +169,16 @@ func (s *Store) adoptRecovered() error {
 	return nil
 }
 
-// adopt lists l, and sets aside whatever had its ID or name.
+// adopt lists l, and sets aside whatever had its ID, or its name in its directory.
 func (s *Store) adopt(l *Log) error {
-	for _, older := range [...]*Log{s.byID[l.id], s.byName[l.name]} {
+	for _, older := range [...]*Log{s.byID[l.id], l.home().named[l.name]} {
 		if older != nil {
 			if err := s.remove(older, true); err != nil && older.home() == l.home() {
 				return err
 			}
 		}
 	}
-	s.byID[l.id], s.byName[l.name], l.home().logs[l] = l, l, struct{}{}
+	s.byID[l.id], l.home().named[l.name], l.home().logs[l] = l, l, struct{}{}
 	s.serial = max(s.serial, l.serial)
 	l.countProducers()
 	return nil
@@ -252,6 +248,11 @@ func (s *Store) Create(id protocol.PartitionID, topic string, cfg *config.Topic)
 	}
 	l := newLog(d, label{id, name, s.nextSerial()})
 	l.config = cfg
+	for _, other := range s.dirs {
+		if namesake := other.named[name]; namesake != nil && other != d {
+			_ = s.remove(namesake, true) // It fails only in a directory that is offline.
+		}
+	}
 	if err := s.adopt(l); err != nil {
 		return nil, err
 	}

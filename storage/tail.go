@@ -17,7 +17,7 @@ import (
 // copied here once. The journal write, the segment write and consumers at the end of the log all
 // read that copy.
 //
-// write and releaseBefore run under the journal's lock. Readers need none: a position is released
+// extend and releaseBefore run under the journal's lock. Readers need none: a position is released
 // only after the journal has written it and every log has dropped its references to it.
 type tail struct {
 	chunkBytes int64
@@ -63,11 +63,11 @@ func (t *tail) lastChunkStart() int64 {
 	return (run.first + int64(len(run.chunks)) - 1) * t.chunkBytes
 }
 
-// read fills dst from position.
-func (t *tail) read(dst []byte, position int64) {
-	for done := 0; done < len(dst); {
-		_, piece := t.piece(position+int64(done), position+int64(len(dst)))
-		done += copy(dst[done:], piece)
+// overwrite copies data to a part of the tail that extend has made.
+func (t *tail) overwrite(data []byte, position int64) {
+	for done := 0; done < len(data); {
+		_, piece := t.piece(position+int64(done), position+int64(len(data)))
+		done += copy(piece, data[done:])
 	}
 }
 

@@ -137,6 +137,16 @@ func (f *osFile) WriteAt(p []byte, offset int64) (int, error) {
 	return f.transfer("write", unix.Pwrite, p, offset, io.ErrShortWrite)
 }
 
+// writeSome writes the pieces, or the first part of them.
+func (f *osFile) writeSome(pieces [][]byte, offset int64) (written int, err error) {
+	const maxPieces = 1024 // IOV_MAX
+	err = retry("write", f.path, func() (err error) {
+		written, err = unix.Pwritev(f.fd, pieces[:min(len(pieces), maxPieces)], offset)
+		return err
+	})
+	return written, err
+}
+
 // transfer repeats call until all of p has moved, and returns stuck if a call moves nothing.
 func (f *osFile) transfer(op string, call func(int, []byte, int64) (int, error), p []byte, offset int64, stuck error) (int, error) {
 	done := 0

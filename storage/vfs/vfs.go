@@ -129,6 +129,26 @@ func Write(f io.WriterAt, data []byte, offset int64) error {
 	return err
 }
 
+// WritePieces writes the pieces one after another from offset, in one call if the file is a real one.
+func WritePieces(f File, pieces [][]byte, offset int64) error {
+	written := 0
+	if gatherer, ok := f.(*osFile); ok && len(pieces) > 1 {
+		var err error
+		if written, err = gatherer.writeSome(pieces, offset); err != nil {
+			return err
+		}
+	}
+	for _, piece := range pieces {
+		if written < len(piece) {
+			if err := Write(f, piece[written:], offset+int64(written)); err != nil {
+				return err
+			}
+		}
+		offset, written = offset+int64(len(piece)), max(written-len(piece), 0)
+	}
+	return nil
+}
+
 // ReadFile returns the contents of a file.
 func ReadFile(fsys FS, path string) ([]byte, error) {
 	size, err := fsys.Size(path)
