@@ -1,6 +1,9 @@
 package simulator
 
-import "time"
+import (
+	"math/bits"
+	"time"
+)
 
 // event is something that is to happen on a host. Afterwards the host's waiting tasks are looked at.
 type event struct {
@@ -18,8 +21,11 @@ type appointment struct {
 	slot   int
 }
 
-func (a appointment) before(b appointment) bool {
-	return a.at < b.at || a.at == b.at && a.serial < b.serial
+// before returns 1 if a is due first, and otherwise 0. A branch on that would be mispredicted half the time.
+func (a appointment) before(b appointment) int {
+	_, borrow := bits.Sub64(a.serial, b.serial, 0)
+	_, borrow = bits.Sub64(uint64(a.at), uint64(b.at), borrow)
+	return int(borrow)
 }
 
 // eventQueue is a binary heap. container/heap would allocate for each event.
@@ -43,7 +49,7 @@ func (q *eventQueue) push(at time.Duration, serial uint64, e event) {
 
 // rise puts a at i or above it.
 func (q *eventQueue) rise(i int, a appointment) {
-	for ; i > 0 && a.before(q.heap[(i-1)/2]); i = (i - 1) / 2 {
+	for ; i > 0 && a.before(q.heap[(i-1)/2]) == 1; i = (i - 1) / 2 {
 		q.heap[i] = q.heap[(i-1)/2]
 	}
 	q.heap[i] = a
@@ -52,9 +58,7 @@ func (q *eventQueue) rise(i int, a appointment) {
 func (q *eventQueue) pop() (appointment, event) {
 	first, last, hole := q.heap[0], len(q.heap)-1, 0
 	for child := 1; child < last; hole, child = child, 2*child+1 {
-		if q.heap[child+1].before(q.heap[child]) {
-			child++
-		}
+		child += q.heap[child+1].before(q.heap[child])
 		q.heap[hole] = q.heap[child]
 	}
 	q.rise(hole, q.heap[last])

@@ -71,13 +71,14 @@ func fetch(t *task, node int32, req *kmsg.FetchRequest, timeout time.Duration) (
 
 func (b *buffer) readSpans(spans []protocol.Span) error {
 	defer protocol.ReleaseSpans(spans)
+	b.bytes = slices.Grow(b.bytes, protocol.SpansLen(spans))
 	for _, span := range spans {
 		if span.File == nil {
 			b.bytes = append(b.bytes, span.Bytes...)
 			continue
 		}
-		start, length := len(b.bytes), span.Length
-		b.bytes = slices.Grow(b.bytes, length)[:start+length]
+		start := len(b.bytes)
+		b.bytes = b.bytes[:start+span.Length]
 		if _, err := span.File.ReadAt(b.bytes[start:], span.Offset); err != nil {
 			return err
 		}

@@ -16,6 +16,7 @@ import (
 )
 
 // queueWorker is one session of a share consumer. It stays with one process, leader or not, until something fails.
+// After the faults it also leaves one that has nothing for it, since a real consumer would be asking every leader.
 type queueWorker struct {
 	*task
 	broker     *process
@@ -39,7 +40,11 @@ func work(t *task) {
 		}
 		t.queue.members++
 		w := &queueWorker{task: t, broker: p, member: "m" + strconv.Itoa(t.queue.members), held: map[*partition][]heldOffset{}}
+		w.notef("%s connects to node %d", w.member, p.id)
 		for rounds := 1 + t.random.IntN(20); rounds > 0 && !t.queue.drained && w.exchange() == nil; rounds-- {
+			if !t.faulty && len(w.held) == 0 {
+				break
+			}
 			if t.faulty && t.chance(0.03) {
 				t.sleep(t.between(lockDuration/2, 2*lockDuration))
 			}

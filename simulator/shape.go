@@ -56,6 +56,15 @@ func (h shape) limits() storage.Limits {
 	return limits
 }
 
+// moveRate is the balancer's throttle, or 0 if there is no balancer. It is no less than about what the
+// clients write, so that it allows a move of everything well within patience.
+func (h shape) moveRate() int {
+	if !h.balances {
+		return 0
+	}
+	return max(200_000, int(float64(15*h.largestValue)/h.thinkTime.Seconds()))
+}
+
 // harshestStop is the worst end of a process after which nothing may be missing.
 func (h shape) harshestStop() ending {
 	if h.sync {
@@ -66,13 +75,14 @@ func (h shape) harshestStop() ending {
 
 // configChoice is all that varies between the settings of processes.
 type configChoice struct {
-	node                                      int32
-	dirs, fetchBytes                          string
-	sync, followerReads, rebalances, balances bool
+	node                            int32
+	dirs, fetchBytes                string
+	sync, followerReads, rebalances bool
+	moveRate                        int
 }
 
 func (s *simulation) config(node int32) *config.Broker {
-	choice := configChoice{node, s.shape.dirs, pick(s, "200", "4000", "1000000"), s.shape.sync, s.shape.followerReads, s.shape.rebalances, s.shape.balances}
+	choice := configChoice{node, s.shape.dirs, pick(s, "200", "4000", "1000000"), s.shape.sync, s.shape.followerReads, s.shape.rebalances, s.shape.moveRate()}
 	if s.configs == nil {
 		s.configs = map[configChoice]*config.Broker{}
 	}
@@ -97,9 +107,9 @@ func (c configChoice) config() *config.Broker {
 		"group.share.min.record.lock.duration.ms": "1000", "group.share.record.lock.duration.ms": strconv.Itoa(int(lockDuration.Milliseconds())),
 		"group.share.max.delivery.count.limit": strconv.Itoa(deliveryLimit),
 	}
-	if c.balances {
+	if c.moveRate > 0 {
 		maps.Copy(settings, map[string]string{
-			"balancer.interval.ms": "300", "balancer.dead.broker.timeout.ms": "700", "balancer.partitions": "all", "balancer.bytes.per.second": "200000",
+			"balancer.interval.ms": "300", "balancer.dead.broker.timeout.ms": "700", "balancer.partitions": "all", "balancer.bytes.per.second": strconv.Itoa(c.moveRate),
 		})
 	}
 	if c.followerReads {
