@@ -19,7 +19,8 @@ func (m *Manager) LogEnds(ids []protocol.PartitionID) []controller.LogEnd {
 			log = p.log
 		}
 		if log != nil && log.Err() == nil {
-			ends[i].Present, ends[i].LeaderEpoch, ends[i].End = true, log.LastEpoch(), log.Offsets().Synced
+			offsets := log.Offsets()
+			ends[i].Present, ends[i].LeaderEpoch, ends[i].End, ends[i].Committed = true, log.LastEpoch(), offsets.Synced, offsets.HighWatermark
 		}
 	}
 	return ends

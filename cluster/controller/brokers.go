@@ -84,6 +84,9 @@ func (m *machine) registerBroker(r *registration, old *metadata.Broker) {
 			m.loseLog(id, p, broker.ID)
 		case gone, diskChanged, r.LostUnsynced:
 			// The log was never created, or is the only one, or lacks only what was never synced.
+			if slices.Contains(p.ELR, broker.ID) && !gone {
+				p.LastEligible = within(p.Replicas, with(p.LastEligible, broker.ID))
+			}
 			p.ELR = without(p.ELR, broker.ID)
 		}
 		setOffline(p, broker.ID, offline[id])
@@ -95,7 +98,7 @@ func (m *machine) registerBroker(r *registration, old *metadata.Broker) {
 // loseLog ends the eligibility of a replica that may lack synced records. If no other is eligible,
 // any election may drop committed records, and so is for an operator to ask for.
 func (m *machine) loseLog(id protocol.PartitionID, p *metadata.Partition, broker int32) {
-	p.ISR, p.ELR = without(p.ISR, broker), without(p.ELR, broker)
+	p.ISR, p.ELR, p.LastEligible = without(p.ISR, broker), without(p.ELR, broker), without(p.LastEligible, broker)
 	if len(p.ISR)+len(p.ELR) == 0 && !p.Restored && !p.Lost {
 		p.Lost = true
 		m.lost = append(m.lost, protocol.TopicPartition{Topic: m.draft.TopicByID(id.Topic).Name, Index: id.Index}.String())

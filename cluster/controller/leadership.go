@@ -29,7 +29,7 @@ func (m *machine) update(id protocol.PartitionID, change func(*metadata.Partitio
 	if p.Leader != none {
 		delete(m.recoveries, id)
 		if len(p.ISR) >= int(p.MinISR) {
-			p.ELR = nil // The high watermark may move again, and leave them behind.
+			p.ELR, p.LastEligible = nil, nil // The high watermark may move again, and leave them behind.
 		}
 	}
 	if p.Equal(old) {
@@ -131,7 +131,7 @@ func (m *machine) elect(topic *metadata.Topic, id protocol.PartitionID, p *metad
 	if len(p.Replicas) > 1 && !p.Restored {
 		m.lossy = append(m.lossy, protocol.TopicPartition{Topic: topic.Name, Index: id.Index}.String())
 	}
-	p.Replicas, p.ISR, p.ELR, p.Restored, p.Lost = with(p.Replicas, best), []int32{best}, nil, false, false
+	p.Replicas, p.ISR, p.ELR, p.LastEligible, p.Restored, p.Lost = with(p.Replicas, best), []int32{best}, nil, nil, false, false
 	m.appoint(p, best)
 }
 

@@ -58,7 +58,7 @@ func startReassignment(p *metadata.Partition, target []int32) {
 		p.Original = p.Replicas
 	}
 	p.Adding = without(target, p.Original...)
-	p.Removing = without(within(p.Replicas, slices.Concat(p.Original, p.ISR, p.ELR)), target...)
+	p.Removing = without(within(p.Replicas, slices.Concat(p.Original, p.ISR, p.ELR, p.LastEligible)), target...)
 	setReplicas(p, with(target, p.Removing...))
 	if !p.Reassigning() {
 		p.Original = nil
@@ -68,6 +68,9 @@ func startReassignment(p *metadata.Partition, target []int32) {
 func setReplicas(p *metadata.Partition, replicas []int32) {
 	p.Replicas = replicas
 	p.ISR, p.ELR, p.Offline = within(p.ISR, replicas), within(p.ELR, replicas), within(p.Offline, replicas)
+	if len(p.LastEligible) > 0 {
+		p.LastEligible = within(replicas, p.LastEligible)
+	}
 }
 
 func endReassignment(p *metadata.Partition, replicas []int32) {

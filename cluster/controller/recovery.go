@@ -23,6 +23,7 @@ type LogEnd struct {
 	Present     bool
 	LeaderEpoch int32 // of the last batch, or -1 if the log holds none
 	End         int64
+	Committed   int64 // the high watermark
 }
 
 // after reports whether l holds later records than other. A log that retention has emptied has no
@@ -35,6 +36,12 @@ func (l LogEnd) after(other LogEnd) bool {
 		return l.LeaderEpoch > other.LeaderEpoch
 	}
 	return l.End > other.End
+}
+
+// covers reports whether l holds every committed record that other does. A later epoch does not show
+// that: a deposed leader's last batches may stand where its successor committed older ones.
+func (l LogEnd) covers(other LogEnd) bool {
+	return l.Committed >= other.End || l.LeaderEpoch == other.LeaderEpoch && l.End >= other.End
 }
 
 // recovery is the comparing of a leaderless partition's logs. It is not stored: a new controller
@@ -58,7 +65,8 @@ type reportedEnd struct {
 }
 
 // longestLog returns the candidate with the highest (epoch, end offset), the earliest on a tie, once
-// all have reported. It lifts p's leader epoch to the highest that any of them has seen.
+// all have reported. One that was not among the last to be eligible must also cover the best of those.
+// It lifts p's leader epoch to the highest that any of them has seen.
 func (m *machine) longestLog(id protocol.PartitionID, p *metadata.Partition, candidates []int32) (int32, bool) {
 	if len(candidates) == 0 {
 		if r := m.recoveries[id]; r != nil {
@@ -77,14 +85,24 @@ func (m *machine) longestLog(id protocol.PartitionID, p *metadata.Partition, can
 	if len(r.awaited) > 0 {
 		return none, false
 	}
+	for _, broker := range candidates {
+		p.LeaderEpoch = max(p.LeaderEpoch, r.ends[broker].LeaderEpoch)
+	}
+	if last := within(candidates, p.LastEligible); len(last) > 0 {
+		kept := r.ends[r.longest(last)].LogEnd
+		candidates = filter(candidates, func(broker int32) bool { return r.ends[broker].covers(kept) })
+	}
+	return r.longest(candidates), true
+}
+
+func (r *recovery) longest(candidates []int32) int32 {
 	best := candidates[0]
 	for _, broker := range candidates {
 		if r.ends[broker].after(r.ends[best].LogEnd) {
 			best = broker
 		}
-		p.LeaderEpoch = max(p.LeaderEpoch, r.ends[broker].LeaderEpoch)
 	}
-	return best, true
+	return best
 }
 
 // takeLogEnds accepts the ends that were read while the partition was leaderless, as it still is.

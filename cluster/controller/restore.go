@@ -37,7 +37,7 @@ func Restore(backup *metadata.Image, now time.Time) *metadata.Image {
 		for i, old := range topic.Partitions {
 			p := *old
 			p.Leader, p.LeaderBrokerEpoch, p.Restored = none, none, true
-			p.ISR, p.ELR, p.Offline = nil, nil, nil
+			p.ISR, p.ELR, p.LastEligible, p.Offline = nil, nil, nil, nil
 			p.LeaderEpoch = max(p.LeaderEpoch, ageSeconds) + restoredEpochMargin
 			p.PartitionEpoch = max(p.PartitionEpoch, ageSeconds) + restoredEpochMargin
 			d.SetPartition(protocol.PartitionID{Topic: topic.ID, Index: int32(i)}, &p)

@@ -210,7 +210,7 @@ func (s *scenario) setISR(isr ...int32) {
 }
 
 func (s *scenario) logEnd(broker, epoch int32, end int64) request {
-	return request{LogEnds: &logEndsReport{s.member(broker), []inspectedLog{{LogEnd{s.partitionID(), true, epoch, end}, s.partition().LeaderEpoch}}}}
+	return request{LogEnds: &logEndsReport{s.member(broker), []inspectedLog{{LogEnd{s.partitionID(), true, epoch, end, 0}, s.partition().LeaderEpoch}}}}
 }
 
 func (s *scenario) expectAsked(brokers ...int32) {

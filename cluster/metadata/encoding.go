@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/weirmq/weir/protocol"
@@ -89,17 +90,26 @@ func (p *Partition) flagFields() [4]*bool {
 	return [...]*bool{&p.Restored, &p.Lost, &p.Automatic, &p.Balancing}
 }
 
-func (p *Partition) flags() (flags int32) {
+// LastEligible is a flag for each of the first replicas, because earlier releases refuse a longer record.
+const firstReplicaFlag, replicaFlags = 16, 47
+
+func (p *Partition) flags() (flags int64) {
 	for bit, field := range p.flagFields() {
 		if *field {
 			flags |= 1 << bit
+		}
+	}
+	for _, id := range p.LastEligible {
+		if i := slices.Index(p.Replicas, id); i >= 0 && i < replicaFlags {
+			flags |= 1 << (firstReplicaFlag + i)
 		}
 	}
 	return flags
 }
 
 func appendPartition(dst []byte, p *Partition) []byte {
-	for _, field := range [...]int32{p.flags(), p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.MinISR} {
+	dst = binary.AppendVarint(dst, p.flags())
+	for _, field := range [...]int32{p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.MinISR} {
 		dst = binary.AppendVarint(dst, int64(field))
 	}
 	dst = binary.AppendVarint(dst, p.LeaderBrokerEpoch)
@@ -143,6 +153,11 @@ func decodePartition(record []byte) (*Partition, error) {
 	}
 	if short || len(record) > 0 {
 		return nil, errMalformed
+	}
+	for i, id := range p.Replicas[:min(len(p.Replicas), replicaFlags)] {
+		if flags&(1<<(firstReplicaFlag+i)) != 0 && slices.Index(p.Replicas, id) == i {
+			p.LastEligible = append(p.LastEligible, id)
+		}
 	}
 	return p, nil
 }

@@ -75,7 +75,8 @@ func TestWatchingAndLoadingRebuildWhatWasEdited(t *testing.T) {
 				d.SetGroupConfigs("g", []map[string]string{nil, {"k": name}}[random.IntN(2)])
 			default:
 				id := protocol.PartitionID{Topic: topic.ID, Index: random.Int32N(int32(len(topic.Partitions)) + 1)}
-				d.SetPartition(id, &Partition{Leader: None, PartitionEpoch: random.Int32(), Restored: true, Original: []int32{node}})
+				d.SetPartition(id, &Partition{Leader: None, PartitionEpoch: random.Int32(), Restored: true, Original: []int32{node},
+					Replicas: []int32{7, node, 9}, LastEligible: [][]int32{nil, {node}, {node, 9}}[random.IntN(3)]})
 			}
 		}
 		want := d.Done()

@@ -124,6 +124,8 @@ type Partition struct {
 	Offline  []int32 // replicas whose log directory has failed
 	// Original is Replicas as it was before the reassignment in progress.
 	Original []int32
+	// LastEligible would be in ELR, had they not stopped with writes unsynced. It is in the order of Replicas.
+	LastEligible []int32
 }
 
 // Reassigning reports whether a reassignment is in progress.
