@@ -15,26 +15,37 @@ import (
 var (
 	transactionRate = rateOf("transactions per second")
 	commitRate      = rateOf("commits per second")
+	commitsPerCPU   = rateOf("commits per CPU-second")
 )
 
 // onWarmNode measures a trial on one node of each broker, giving each run a new topic.
 func (b *bench) onWarmNode(title string, u unit, partitions int, run func(*topic) (float64, error)) error {
+	return b.allOnWarmNode(title, []unit{u}, partitions, func(t *topic) (sample, error) {
+		value, err := run(t)
+		return sample{u: value}, err
+	})
+}
+
+// allOnWarmNode is onWarmNode for a trial with several figures. The first says when Kafka is warm.
+func (b *bench) allOnWarmNode(title string, units []unit, partitions int, run func(*topic) (sample, error)) error {
 	contenders, err := b.contenders(1, b.rivals()...)
 	if err != nil {
 		return err
 	}
-	r, err := b.warmThenAlternate(title, sidesOf(contenders, asShipped), u, func(on side) (sample, error) {
+	r, err := b.warmThenAlternate(title, sidesOf(contenders, asShipped), units[0], func(on side) (sample, error) {
 		t, err := on.createTopic(partitions, nil)
 		if err != nil {
 			return nil, err
 		}
-		value, err := run(t)
-		return sample{u: value}, errors.Join(err, on.deleteTopics())
+		got, err := run(t)
+		return got, errors.Join(err, on.deleteTopics())
 	})
 	if err != nil {
 		return err
 	}
-	b.report(r.row(title, asShipped, u, times(usualTarget)))
+	for _, u := range units {
+		b.report(r.row(title, asShipped, u, times(usualTarget)))
+	}
 	return nil
 }
 
@@ -97,20 +108,25 @@ func (b *bench) transactions() error {
 // commits has each of many groups commit all of a topic's partitions, again and again.
 func (b *bench) commits() error {
 	const groups = 32
-	return b.onWarmNode("32 groups, 12 offsets in each commit", commitRate, 12, func(t *topic) (float64, error) {
-		var rate float64
+	return b.allOnWarmNode("32 groups, 12 offsets in each commit", []unit{commitRate, commitsPerCPU}, 12, func(t *topic) (sample, error) {
+		got := sample{}
 		offsets := make([]int64, groups)
-		err := withCommitters(t, groups, func(committers []*committer) (err error) {
-			_, rate, err = repeatFor(b.duration, groups, func(i int) error {
-				offsets[i]++
-				return committers[i].commit(groupName(t, i), offsets[i])
+		err := withCommitters(t, groups, func(committers []*committer) error {
+			var made int64
+			spent, err := t.on.meter(func() (err error) {
+				made, got[commitRate], err = repeatFor(b.duration, groups, func(i int) error {
+					offsets[i]++
+					return committers[i].commit(groupName(t, i), offsets[i])
+				})
+				return err
 			})
+			got[commitsPerCPU] = float64(made) / spent.cpu.Seconds()
 			return err
 		})
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
-		return rate, t.checkCommitted(0, groups, func(i int) int64 { return offsets[i] })
+		return got, t.checkCommitted(0, groups, func(i int) int64 { return offsets[i] })
 	})
 }
 

@@ -93,13 +93,33 @@ func (m *member) own(partitions []int32) {
 	m.settled()
 }
 
-// runClassic is an eager member. It returns only with an error.
-func (m *member) runClassic() error {
-	subscription := kmsg.ConsumerMemberMetadata{Topics: []string{m.topic.name}}
-	join := &kmsg.JoinGroupRequest{
-		Version: 9, Group: m.topic.name, SessionTimeoutMillis: memberTimeoutMs, RebalanceTimeoutMillis: memberTimeoutMs, ProtocolType: "consumer",
+func newJoin(group, topic string) *kmsg.JoinGroupRequest {
+	subscription := kmsg.ConsumerMemberMetadata{Topics: []string{topic}}
+	return &kmsg.JoinGroupRequest{
+		Version: 9, Group: group, SessionTimeoutMillis: memberTimeoutMs, RebalanceTimeoutMillis: memberTimeoutMs, ProtocolType: "consumer",
 		Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "roundrobin", Metadata: subscription.AppendTo(nil)}},
 	}
+}
+
+// newSync deals the topic's partitions round, if it is the leader's.
+func newSync(group string, t *topic, joined *kmsg.JoinGroupResponse) *kmsg.SyncGroupRequest {
+	request := &kmsg.SyncGroupRequest{
+		Version: 5, Group: group, Generation: joined.Generation, MemberID: joined.MemberID, ProtocolType: joined.ProtocolType, Protocol: joined.Protocol,
+	}
+	for i, peer := range joined.Members { // Only the leader is told of them.
+		share := kmsg.ConsumerMemberAssignmentTopic{Topic: t.name}
+		for partition := i; partition < t.partitions; partition += len(joined.Members) {
+			share.Partitions = append(share.Partitions, int32(partition))
+		}
+		assignment := kmsg.ConsumerMemberAssignment{Topics: []kmsg.ConsumerMemberAssignmentTopic{share}}
+		request.GroupAssignment = append(request.GroupAssignment, kmsg.SyncGroupRequestGroupAssignment{MemberID: peer.MemberID, MemberAssignment: assignment.AppendTo(nil)})
+	}
+	return request
+}
+
+// runClassic is an eager member. It returns only with an error.
+func (m *member) runClassic() error {
+	join := newJoin(m.topic.name, m.topic.name)
 	for {
 		var joined kmsg.JoinGroupResponse
 		if err := m.call(join, &joined); err != nil {
@@ -118,19 +138,8 @@ func (m *member) runClassic() error {
 
 // liveGeneration takes an assignment and holds it until a heartbeat fails.
 func (m *member) liveGeneration(joined *kmsg.JoinGroupResponse) error {
-	request := &kmsg.SyncGroupRequest{
-		Version: 5, Group: m.topic.name, Generation: joined.Generation, MemberID: joined.MemberID, ProtocolType: joined.ProtocolType, Protocol: joined.Protocol,
-	}
-	for i, peer := range joined.Members { // Only the leader is told of them.
-		share := kmsg.ConsumerMemberAssignmentTopic{Topic: m.topic.name}
-		for partition := i; partition < groupSize; partition += len(joined.Members) {
-			share.Partitions = append(share.Partitions, int32(partition))
-		}
-		assignment := kmsg.ConsumerMemberAssignment{Topics: []kmsg.ConsumerMemberAssignmentTopic{share}}
-		request.GroupAssignment = append(request.GroupAssignment, kmsg.SyncGroupRequestGroupAssignment{MemberID: peer.MemberID, MemberAssignment: assignment.AppendTo(nil)})
-	}
 	var synced kmsg.SyncGroupResponse
-	if err := m.call(request, &synced); err != nil || synced.ErrorCode != 0 {
+	if err := m.call(newSync(m.topic.name, m.topic, joined), &synced); err != nil || synced.ErrorCode != 0 {
 		return errors.Join(err, kerr.ErrorForCode(synced.ErrorCode))
 	}
 	var assignment kmsg.ConsumerMemberAssignment

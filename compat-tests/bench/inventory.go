@@ -125,14 +125,8 @@ func (b *bench) inventory() error {
 		}
 	}
 	// Idleness starts once the writes have reached their segments.
-	for range 20 {
-		spent, err := on.meter(func() error { time.Sleep(time.Second); return nil })
-		if err != nil {
-			return on.failure(title, err)
-		}
-		if spent.cpu < 100*time.Millisecond {
-			break
-		}
+	if err := on.awaitQuiet(); err != nil {
+		return on.failure(title, err)
 	}
 	share, descriptors := costOf("% of a core"), costOf("descriptors")
 	r, err := b.alternate(title, []side{on}, func(side) (sample, error) {

@@ -47,7 +47,10 @@ var scenarios = []scenario{
 	{name: "queue", title: "A share group on one partition, 1 node", run: (*bench).queue},
 	{name: "compaction", title: "Compaction, 1 node", run: (*bench).compaction},
 	{name: "groups", title: "Groups settling, 1 node", run: (*bench).groups},
+	{name: "many-groups", title: "Many groups, 1 node", run: (*bench).manyGroups},
+	{name: "topics1", title: "Creating and deleting topics, 1 node", run: func(b *bench) error { return b.topicChurn(1) }},
 	{name: "partitions", title: "Many partitions", run: (*bench).partitions},
+	{name: "metadata", title: "Surveying many partitions, 1 node", run: (*bench).metadataAtScale},
 	{name: "coordinator-load", title: "Coordinator load", run: (*bench).coordinatorLoad},
 	{name: "metrics", title: "The cost of metrics", run: (*bench).metricsCost, onRequest: true},
 	{name: "inventory", title: "Idle partitions", run: (*bench).inventory, onRequest: true},
@@ -58,10 +61,12 @@ var scenarios = []scenario{
 	{name: "latency3", title: "Latency, 3 nodes", run: func(b *bench) error { return b.latency(3, 1000, b.modes3, asShipped) }},
 	{name: "clients3", title: "Real clients at their defaults, 3 nodes", run: func(b *bench) error { return b.clients(3) }},
 	{name: "sweep3", title: "Sizes, codecs, acks and producers, 3 nodes", run: func(b *bench) error { return b.sweep(3) }},
+	{name: "topics3", title: "Creating and deleting topics, 3 nodes", run: func(b *bench) error { return b.topicChurn(3) }, onRequest: true},
 	{name: "soak", title: "Soak, 3 nodes", run: (*bench).soak, onRequest: true},
 	{name: "freeze", title: "A node freezes", run: (*bench).freeze},
 	{name: "kill", title: "A node is killed", run: (*bench).kill},
 	{name: "rolling", title: "Rolling restart", run: (*bench).rollingRestart},
+	{name: "wide-failover", title: "A node with many partitions is killed", run: (*bench).wideFailover},
 }
 
 func main() {

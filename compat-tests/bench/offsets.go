@@ -50,10 +50,14 @@ func (c *committer) commit(group string, offset int64) error {
 	if err := c.call(&c.request, &c.response); err != nil {
 		return err
 	}
-	for _, t := range c.response.Topics {
+	return commitRefusal(&c.response)
+}
+
+func commitRefusal(response *kmsg.OffsetCommitResponse) error {
+	for _, t := range response.Topics {
 		for _, p := range t.Partitions {
 			if p.ErrorCode != 0 {
-				return fmt.Errorf("committing for %s: %w", group, kerr.ErrorForCode(p.ErrorCode))
+				return fmt.Errorf("committing an offset of %s-%d: %w", t.Topic, p.Partition, kerr.ErrorForCode(p.ErrorCode))
 			}
 		}
 	}

@@ -26,6 +26,7 @@ type options struct {
 	partitionCount     int
 	inventoryCount     int
 	offsetCount        int
+	shrink             int
 	thorough           bool
 	coalesce           bool
 	spareController    bool
@@ -59,6 +60,7 @@ func (o *options) parse(args []string) error {
 	flags.IntVar(&o.partitionCount, "partitions", 5000, "partitions in the partitions scenario")
 	flags.IntVar(&o.inventoryCount, "inventory", 100_000, "partitions in the inventory scenario")
 	flags.IntVar(&o.offsetCount, "offsets", 1_000_000, "offsets in the coordinator-load scenario")
+	flags.IntVar(&o.shrink, "shrink", 1, "divide the sizes in metadata, topics1, topics3, many-groups and wide-failover by this")
 	flags.BoolVar(&o.thorough, "thorough", false, "keep measuring both configurations of Kafka after the first scenarios")
 	flags.BoolVar(&o.coalesce, "coalesce", true, "send requests that fall due together in one write")
 	flags.BoolVar(&o.spareController, "spare-controller", false, "kill and freeze a node that is not the controller")
@@ -81,8 +83,8 @@ func (o *options) parse(args []string) error {
 	if flags.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q: name scenarios with -scenarios", flags.Arg(0))
 	}
-	if min(o.runs, o.partitionCount, o.inventoryCount) < 1 || min(o.duration, o.soakTime) <= 0 {
-		return errors.New("-runs, -partitions, -inventory, -duration and -soak must be positive")
+	if min(o.runs, o.partitionCount, o.inventoryCount, o.shrink) < 1 || min(o.duration, o.soakTime) <= 0 {
+		return errors.New("-runs, -partitions, -inventory, -shrink, -duration and -soak must be positive")
 	}
 	return errors.Join(
 		parseList(&o.scenarios, *scenarioList, oneOf(all)),

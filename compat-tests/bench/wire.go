@@ -50,6 +50,13 @@ func (w *wire) call(request kmsg.Request, response kmsg.Response) error {
 }
 
 func (w *wire) receive(response kmsg.Response) error {
+	if err := w.readReply(); err != nil {
+		return err
+	}
+	return w.decodeReply(response)
+}
+
+func (w *wire) readReply() error {
 	prefix, err := w.in.Peek(4)
 	if err != nil {
 		return err
@@ -59,9 +66,11 @@ func (w *wire) receive(response kmsg.Response) error {
 		return fmt.Errorf("a reply claims %d bytes", size)
 	}
 	w.reply = slices.Grow(w.reply[:0], size)[:size]
-	if _, err := io.ReadFull(w.in, w.reply); err != nil {
-		return err
-	}
+	_, err = io.ReadFull(w.in, w.reply)
+	return err
+}
+
+func (w *wire) decodeReply(response kmsg.Response) error {
 	header := kbin.Reader{Src: w.reply}
 	header.Span(8) // the length and correlation ID
 	kmsg.SkipTags(&header)

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"time"
+
+	"github.com/weirmq/weir/compat-tests/harness"
+)
+
+// stage is one timed part of a run, with a figure for each of so many items of work.
+type stage struct{ name, item string }
+
+func (s stage) elapsed() unit { return costOf(s.name + ", ms for each " + s.item) }
+func (s stage) cpu() unit     { return costOf(s.name + ", CPU ms for each " + s.item) }
+
+func (s stage) note(into sample, spent cost, items int) {
+	each := func(d time.Duration) float64 { return 1000 * d.Seconds() / float64(items) }
+	into[s.elapsed()], into[s.cpu()] = each(spent.elapsed), each(spent.cpu)
+}
+
+func (b *bench) reportStages(title string, r *results, stages ...stage) {
+	for _, s := range stages {
+		b.report(r.row(title, asShipped, s.elapsed(), times(usualTarget)))
+		b.report(r.row(title, asShipped, s.cpu(), times(usualTarget)))
+	}
+}
+
+// weirAmong returns weir's side, if it is measured.
+func weirAmong(contenders []*contender) (side, bool) {
+	for _, c := range contenders {
+		if c.Broker == harness.Weir {
+			return asShipped.side(c), true
+		}
+	}
+	return side{}, false
+}
+
+// shrunk is a scenario's size under -shrink.
+func (b *bench) shrunk(size int) int { return max(size/b.shrink, 10) }
