@@ -53,10 +53,9 @@ func (q *queue) bury(now time.Time) {
 		Topic: settings.DeadLetterTopic, Source: q.partition.Log().Name(), group: g.id, copying: settings.DeadLetterCopyRecord,
 		log: q.partition.Log(), now: now,
 	}
-	for _, r := range q.runs {
-		if (r.state == rejected || r.state == exhausted) && r.version <= q.stored {
-			l.runs = append(l.runs, r)
-		}
+	var behind bool
+	if l.runs, behind = q.givenUp(q.stored, l.log.Offsets().HighWatermark); behind {
+		g.tickBy(now)
 	}
 	switch {
 	case len(l.runs) == 0:
@@ -67,6 +66,20 @@ func (q *queue) bury(now time.Time) {
 		q.burying = true
 		g.errands = append(g.errands, func() { g.manager.options.Outside.Bury(l, func(err error) { q.finishBurial(l, err) }) })
 	}
+}
+
+// givenUp returns the records that are owed a letter as of a stored version, and whether the high watermark holds
+// any back. A new or deposed leader may inherit a window that reaches past it, and must not take those records for gone.
+func (w *window) givenUp(stored uint64, highWatermark int64) (runs []run, behind bool) {
+	for _, r := range w.runs {
+		if (r.state == rejected || r.state == exhausted) && r.version <= stored {
+			behind = r.next > highWatermark
+			if r.next = min(r.next, highWatermark); r.first < r.next {
+				runs = append(runs, r)
+			}
+		}
+	}
+	return runs, behind
 }
 
 func (q *queue) finishBurial(l *Letters, err error) {
