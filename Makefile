@@ -60,6 +60,8 @@ compat-full: build
 compose-test:
 	cd compat-tests && go test -tags compose -count=1 -timeout 30m -v -run '$(RUN)' ./compose
 
+# Unless BENCH gives other options, this measures everything and rewrites the page.
+BENCH ?= -page ../docs/performance.md
 bench: build
 	$(COMPAT) go run ./bench $(BENCH)
 

@@ -52,11 +52,11 @@ var scenarios = []scenario{
 	{name: "partitions", title: "Many partitions", run: (*bench).partitions},
 	{name: "metadata", title: "Surveying many partitions, 1 node", run: (*bench).metadataAtScale},
 	{name: "coordinator-load", title: "Coordinator load", run: (*bench).coordinatorLoad},
-	{name: "metrics", title: "The cost of metrics", run: (*bench).metricsCost, onRequest: true},
-	{name: "inventory", title: "Idle partitions", run: (*bench).inventory, onRequest: true},
+	{name: "metrics", title: "The cost of metrics", run: (*bench).metricsCost},
+	{name: "inventory", title: "Idle partitions", run: (*bench).inventory},
 	{name: "commands", title: "Command line and weirtest", run: (*bench).commands},
-	{name: "secured", title: "TLS, SCRAM and 10,000 ACLs, 1 node", run: (*bench).securedThroughput, onRequest: true},
-	{name: "migration", title: "Copying from Kafka, 1 node", run: (*bench).migration, onRequest: true},
+	{name: "secured", title: "TLS, SCRAM and 10,000 ACLs, 1 node", run: (*bench).securedThroughput},
+	{name: "migration", title: "Copying from Kafka, 1 node", run: (*bench).migration},
 	{name: "throughput3", title: "Throughput, 3 nodes", run: func(b *bench) error { return b.throughput(3, b.modes3) }},
 	{name: "latency3", title: "Latency, 3 nodes", run: func(b *bench) error { return b.latency(3, 1000, b.modes3, asShipped) }},
 	{name: "clients3", title: "Real clients at their defaults, 3 nodes", run: func(b *bench) error { return b.clients(3) }},
@@ -96,6 +96,9 @@ func (b *bench) run() error {
 		err := s.run(b)
 		if err == nil {
 			err = b.fleet.deleteTopics()
+		}
+		if err == nil && b.page != "" {
+			err = b.publish(s.name)
 		}
 		b.printTable(s.title)
 		if s.endsHeats {

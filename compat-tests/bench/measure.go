@@ -49,13 +49,27 @@ func (b *bench) handOver(next *contender) error {
 	last := b.lastRan
 	b.lastRan = next
 	if last != next && slices.Contains(b.fleet.running, last) && last.Broker == harness.Weir && len(last.topics) > 0 {
-		time.Sleep(checkpointPause)
-		if _, err := last.settle(); err != nil {
+		if err := last.checkpoint(); err != nil {
 			return err
 		}
 	}
 	syscall.Sync()
 	return nil
+}
+
+// checkpoint has weir write out what it would after a pause, as it does at once when a partition is deleted.
+func (c *contender) checkpoint() error {
+	kept := c.topics
+	defer func() { c.topics = kept }()
+	c.topics = nil
+	if _, err := asShipped.side(c).createTopic(1, nil); err != nil {
+		return err
+	}
+	if err := c.deleteTopics(); err != nil {
+		return err
+	}
+	_, err := c.settle()
+	return err
 }
 
 func (s side) failure(title string, err error) error {

@@ -46,8 +46,10 @@ func (b *bench) metricsCost() error {
 	}
 	slices.Sort(costs)
 	margin := int(math.Ceil(0.98 * math.Sqrt(metricsPairs))) // ranks around the median that hold it 95 times in 100
-	fmt.Printf("\nMetrics add %.1f%% to the CPU time of a tiny record (median of %d pairs; 95%% interval %.1f%% to %.1f%%).\n",
-		costs.median(), metricsPairs, costs[metricsPairs/2-margin], costs[metricsPairs/2+margin-1])
+	b.report(row{
+		title: fmt.Sprintf("metrics on, median of %d pairs and its 95%% interval", metricsPairs), unit: costOf("percent more CPU for a tiny record"),
+		weir: spread{costs[metricsPairs/2-margin], costs.median(), costs[metricsPairs/2+margin-1]}, target: under(2),
+	})
 	return b.fleet.retireAll()
 }
 

@@ -30,7 +30,7 @@ type options struct {
 	thorough           bool
 	coalesce           bool
 	spareController    bool
-	dir                string
+	dir, page          string
 	weirSettings       harness.Props
 	weirEnv            []string
 }
@@ -65,6 +65,7 @@ func (o *options) parse(args []string) error {
 	flags.BoolVar(&o.coalesce, "coalesce", true, "send requests that fall due together in one write")
 	flags.BoolVar(&o.spareController, "spare-controller", false, "kill and freeze a node that is not the controller")
 	flags.StringVar(&o.dir, "dir", "", "folder for the brokers' data (default: the temporary folder)")
+	flags.StringVar(&o.page, "page", "", "a Markdown `file` in whose table and charts each finished scenario replaces its figures")
 	flags.Func("override", "a `key=value` setting for weir; may be repeated", func(text string) error {
 		key, value, ok := strings.Cut(text, "=")
 		if !ok {

@@ -80,6 +80,8 @@ type row struct {
 	target      target
 }
 
+const met, missed = "met", "**MISSED**"
+
 const tableHead = "| Figure | weir | Kafka | Ratio | Target | Result |\n|---|---|---|---|---|---|"
 
 func (r row) String() string {
@@ -90,9 +92,9 @@ func (r row) String() string {
 	if r.cold {
 		note += ", still warming"
 	}
-	judge := func(met bool) {
-		if verdict = "**MISSED**"; met {
-			verdict = "met"
+	judge := func(reached bool) {
+		if verdict = missed; reached {
+			verdict = met
 		}
 	}
 	if r.target.ratio > 0 {
@@ -103,7 +105,7 @@ func (r row) String() string {
 		// Rounding down keeps a miss from being printed as its target.
 		if ratio = fmt.Sprintf("%.2f×", math.Floor(better*100+1e-9)/100); r.target.ratio > 0 {
 			judge(better+1e-11 >= r.target.ratio)
-			if r.cold && verdict == "met" {
+			if r.cold && verdict == met {
 				verdict = "unproven"
 			}
 		}
