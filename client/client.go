@@ -86,12 +86,3 @@ func (t *Target) Connect(ctx context.Context, more ...kgo.Opt) (*kgo.Client, err
 	}
 	return nil, fmt.Errorf("%w at %s: %w; %s", ErrUnreachable, servers, err, advice)
 }
-
-// Options is NewTarget for a caller that needs only kgo's options.
-func Options(seeds []string, properties map[string]string) ([]kgo.Opt, error) {
-	t, err := NewTarget(strings.Join(seeds, ","), properties)
-	if err != nil {
-		return nil, err
-	}
-	return t.Options(), nil
-}

@@ -55,11 +55,11 @@ func newSessions(options Options) *sessions {
 }
 
 func (all *sessions) newClient(more ...kgo.Opt) (*kgo.Client, error) {
-	options, err := client.Options([]string{all.options.Server}, map[string]string{"client.id": "weir-console"})
+	target, err := client.NewTarget(all.options.Server, map[string]string{"client.id": "weir-console"})
 	if err != nil {
 		return nil, err
 	}
-	return kgo.NewClient(slices.Concat(options, more, []kgo.Opt{kgo.Dialer(all.options.Dial), kgo.RetryTimeout(3 * time.Second)})...)
+	return kgo.NewClient(target.Options(append(more, kgo.Dialer(all.options.Dial), kgo.RetryTimeout(3*time.Second))...)...)
 }
 
 // find returns the request's session and extends its life.

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -119,7 +120,7 @@ func (s *Service) planACLs(ctx context.Context, from *survey, topics, groups []s
 // list returns the rules with a permission, or with ANY all, in a fixed order.
 func (r rules) list(permission kmsg.ACLPermissionType) (bindings []acl.Binding) {
 	for _, resource := range slices.SortedFunc(maps.Keys(r), func(a, b acl.Resource) int {
-		return slices.Compare([]string{b.Type.String(), a.Name}, []string{a.Type.String(), b.Name})
+		return cmp.Or(cmp.Compare(b.Type.String(), a.Type.String()), cmp.Compare(a.Name, b.Name)) // topics first
 	}) {
 		for _, b := range r[resource] {
 			if permission == kmsg.ACLPermissionTypeAny || b.Permission == permission {

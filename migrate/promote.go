@@ -132,9 +132,7 @@ func (p *promotion) whileHeld(ctx context.Context, steps ...func(context.Context
 		if errs[i] != nil {
 			t.report.refuse(errs[i])
 		}
-		held := *t.Topic
-		held.Mirror = changes[i].Next
-		held.Mirror.Version, t.Topic = changes[i].Version+1, &held
+		t.apply(changes[i])
 	}
 	defer p.resume(ctx, errs)
 	err = p.verdict()
@@ -159,13 +157,10 @@ func (p *promotion) resume(ctx context.Context, holdErrs []error) {
 
 func (p *promotion) carryTheRest(ctx context.Context) error {
 	groups, _, err := p.from.groups(ctx, p.names())
-	if err != nil {
+	if err = cmp.Or(err, unreadable(groups)); err != nil {
 		return err
 	}
 	for _, g := range groups {
-		if g.err != nil {
-			return fmt.Errorf("the offsets of group %s cannot be read at the source: %w", g.name, g.err)
-		}
 		p.reply.Groups = append(p.reply.Groups, g.name)
 	}
 	if err := p.checkNoneMissing(ctx, groups); err != nil {

@@ -75,10 +75,8 @@ func (p *promotion) checkStill(ctx context.Context) error {
 		if !slices.Equal(now.ends[t.Name], p.first.ends[t.Name]) {
 			return errors.New("the source still takes writes to it; stop its producers first")
 		}
-		for _, g := range now.groups {
-			if g.err != nil {
-				return fmt.Errorf("the offsets of group %s cannot be read at the source: %w", g.name, g.err)
-			}
+		if err := unreadable(now.groups); err != nil {
+			return err
 		}
 		for _, group := range inUse[t.Name] {
 			problem := fmt.Sprintf("group %s is still in use at the source, and what it commits there from now on is not carried", group)

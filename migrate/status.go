@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/protocol"
@@ -18,6 +19,13 @@ import (
 type chosen struct {
 	*metadata.Topic
 	report *TopicReport
+}
+
+// apply shows a change before the metadata does. It copies the topic, which belongs to an image.
+func (c *chosen) apply(change controller.MirrorChange) {
+	c.Topic = new(*c.Topic)
+	c.Mirror = change.Next
+	c.Mirror.Version = change.Version + 1
 }
 
 // choose starts a reply, in which the topics that are not mirrors are refused.

@@ -28,9 +28,8 @@ func (s *Service) halt(ctx context.Context, topics []*chosen, reason string, fin
 			t.report.refuse(err)
 			continue
 		}
-		t.Topic = new(*t.Topic)
-		t.Mirror = changes[i].Next
-		t.Mirror.Version, halted = changes[i].Version+1, append(halted, t)
+		t.apply(changes[i])
+		halted = append(halted, t)
 	}
 	return halted
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/client"
+	"github.com/weirmq/weir/client/change"
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/security/acl"
@@ -206,6 +207,16 @@ func (v *survey) groups(ctx context.Context, topics []string) (groups []sourceGr
 
 const groupsPerRequest = 500
 
+// unreadable names the first group whose offsets are unknown.
+func unreadable(groups []sourceGroup) error {
+	for _, g := range groups {
+		if g.err != nil {
+			return fmt.Errorf("the offsets of group %s cannot be read at the source: %w", g.name, g.err)
+		}
+	}
+	return nil
+}
+
 func (g *sourceGroup) read(answer kadm.FetchOffsetsResponse, sortedTopics []string) {
 	g.err = answer.Err
 	for _, o := range answer.Fetched.Sorted() {
@@ -223,17 +234,10 @@ func (g *sourceGroup) read(answer kadm.FetchOffsetsResponse, sortedTopics []stri
 
 // acls returns every ACL of the source. It fails with SECURITY_DISABLED if that has no authorizer.
 func (v *survey) acls(ctx context.Context) (bindings []acl.Binding, err error) {
-	all := acl.Everything
-	req := &kmsg.DescribeACLsRequest{ResourceType: all.Type, ResourcePatternType: all.Kind, Operation: all.Operation, PermissionType: all.Permission}
-	resp, err := req.RequestWith(ctx, v)
-	if err != nil {
-		return nil, err
+	listed, err := change.ListACLs(ctx, v.Client)
+	for _, a := range listed {
+		pattern := acl.Pattern{Resource: acl.Resource{Type: a.Resource, Name: a.Name}, Kind: a.Pattern}
+		bindings = append(bindings, acl.Binding{Pattern: pattern, Principal: a.Principal, Host: a.Host, Operation: a.Operation, Permission: a.Permission})
 	}
-	for _, r := range resp.Resources {
-		pattern := acl.Pattern{Resource: acl.Resource{Type: r.ResourceType, Name: r.ResourceName}, Kind: r.ResourcePatternType}
-		for _, a := range r.ACLs {
-			bindings = append(bindings, acl.Binding{Pattern: pattern, Principal: a.Principal, Host: a.Host, Operation: a.Operation, Permission: a.PermissionType})
-		}
-	}
-	return bindings, kerr.ErrorForCode(resp.ErrorCode)
+	return bindings, err
 }

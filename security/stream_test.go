@@ -35,7 +35,7 @@ func TestNodesMeetOnlyIfEachAcceptsTheOthersFirstSecret(t *testing.T) {
 		"a a": true, "a,b b,a": true, "a,none none,a": true, "a a,b": true, "a b": false, "a b,a": false, "b,a a": false,
 	} {
 		dialer, acceptor, _ := strings.Cut(pair, " ")
-		if err := meet(t, SplitList(dialer), SplitList(acceptor)); (err == nil) != meets {
+		if err := meet(t, splitList(dialer), splitList(acceptor)); (err == nil) != meets {
 			t.Errorf("%s dialling %s: %v", dialer, acceptor, err)
 		}
 	}

@@ -45,7 +45,7 @@ func SkipHostCheck(config *tls.Config) {
 // baseTLS reads the protocols and cipher suites. Lists written for Java name some that are obsolete
 // or that Go lacks, so they are an error only if nothing is left.
 func baseTLS(get Settings) (*tls.Config, error) {
-	protocols, suites := SplitList(get("ssl.enabled.protocols")), SplitList(get("ssl.cipher.suites"))
+	protocols, suites := splitList(get("ssl.enabled.protocols")), splitList(get("ssl.cipher.suites"))
 	allows := func(list []string, name string) bool { return len(list) == 0 || slices.Contains(list, name) }
 	// Full-size records cost the least, and nobody can use half a reply.
 	config := &tls.Config{MinVersion: tls.VersionTLS13, MaxVersion: tls.VersionTLS12, DynamicRecordSizingDisabled: true}
@@ -75,7 +75,6 @@ func baseTLS(get Settings) (*tls.Config, error) {
 	return config, nil
 }
 
-// SplitList returns the items of a setting that is a list.
-func SplitList(value string) []string {
+func splitList(value string) []string {
 	return strings.Fields(strings.ReplaceAll(value, ",", " "))
 }

@@ -25,6 +25,8 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/weirmq/weir/async"
 )
 
 // patience bounds each start and stop. It suits an overloaded build machine.
@@ -114,10 +116,8 @@ func (c *Cluster) awaitBrokers(ctx context.Context) error {
 		if fewestKnown >= running {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
+		if !async.Sleep(ctx, time.Millisecond) {
 			return fmt.Errorf("the nodes did not find each other: %w", ctx.Err())
-		case <-time.After(time.Millisecond):
 		}
 	}
 }

@@ -3,7 +3,6 @@ package inspect
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"net"
 	"slices"
@@ -93,88 +92,4 @@ func countReplicas(brokers map[int32]*Broker, t kmsg.MetadataResponseTopic) {
 			}
 		}
 	}
-}
-
-// Voter is a member of the quorum that keeps the metadata.
-type Voter struct {
-	ID      int32  `json:"id"`
-	State   string `json:"state"` // leader, follower, learner or down; through a controller also no-quorum
-	Member  string `json:"member,omitempty"`
-	Applied int64  `json:"applied"`
-	Address string `json:"address"`
-}
-
-// Voters returns the metadata quorum. None of them leads if it has lost its majority.
-func Voters(ctx context.Context, cl *kgo.Client) ([]Voter, error) {
-	req := kmsg.NewPtrDescribeQuorumRequest()
-	req.Topics = []kmsg.DescribeQuorumRequestTopic{{Topic: "__cluster_metadata", Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}}}}
-	resp, err := req.RequestWith(ctx, cl)
-	if err != nil {
-		return nil, err
-	}
-	addresses := map[int32]string{}
-	for _, node := range resp.Nodes {
-		for _, l := range node.Listeners {
-			addresses[node.NodeID] = Broker{Host: l.Host, Port: int32(l.Port)}.Address()
-		}
-	}
-	voters, err := []Voter{}, client.Refusal(resp.ErrorCode, resp.ErrorMessage)
-	for _, t := range resp.Topics {
-		for _, p := range t.Partitions {
-			err = cmp.Or(err, client.Refusal(p.ErrorCode, p.ErrorMessage))
-			for _, v := range p.CurrentVoters {
-				state := "follower"
-				if v.ReplicaID == p.LeaderID {
-					state = "leader"
-				} else if v.LogEndOffset < 0 {
-					state = "down"
-				}
-				voters = append(voters, Voter{ID: v.ReplicaID, State: state, Applied: v.LogEndOffset, Address: addresses[v.ReplicaID]})
-			}
-		}
-	}
-	slices.SortFunc(voters, func(a, b Voter) int { return cmp.Compare(a.ID, b.ID) })
-	return voters, err
-}
-
-// Health lists what is wrong with a cluster.
-type Health struct {
-	Failures []string // something cannot be read, written or changed
-	Warnings []string // everything works, with less to spare than it should have
-}
-
-// CheckHealth judges the brokers, the partitions and, if the caller may see it, the metadata quorum.
-func CheckHealth(ctx context.Context, cl *kgo.Client) (h Health, err error) {
-	c, err := DescribeCluster(ctx, cl)
-	if err != nil {
-		return h, err
-	}
-	voters, err := Voters(ctx, cl)
-	if err != nil && !client.Denied(err) {
-		return h, fmt.Errorf("the metadata quorum did not answer: %w", err)
-	}
-	if err == nil && !slices.ContainsFunc(voters, func(v Voter) bool { return v.State == "leader" }) {
-		h.Failures = append(h.Failures, "the metadata quorum has no leader")
-	}
-	for _, v := range voters {
-		if v.State == "down" {
-			h.Warnings = append(h.Warnings, fmt.Sprintf("voter %d is down", v.ID))
-		}
-	}
-	for _, b := range c.Brokers {
-		if !b.Up {
-			h.Warnings = append(h.Warnings, fmt.Sprintf("broker %d is down", b.ID))
-		}
-	}
-	h.Failures = c.tally(c.tally(h.Failures, Offline), BelowMinISR)
-	h.Warnings = c.tally(h.Warnings, UnderReplicated)
-	return h, nil
-}
-
-func (c Cluster) tally(lines []string, state string) []string {
-	matching := slices.DeleteFunc(slices.Clone(c.Problems), func(p Problem) bool { return p.State != state })
-	if len(matching) == 0 {
-		return lines
-	}
-	return append(lines, fmt.Sprintf("%s partitions: %d, such as %s-%d", state, len(matching), matching[0].Topic, matching[0].Partition))
 }

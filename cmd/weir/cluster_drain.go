@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/client"
 	"github.com/weirmq/weir/client/inspect"
 	"github.com/weirmq/weir/cluster/balancer"
@@ -123,9 +124,7 @@ func (d drain) await(ctx context.Context) error {
 			return errors.Join(d.print(broker, stuckTable(broker)), fmt.Errorf(
 				"%s cannot leave broker %d: add --unpin for those that a user placed, or add a broker", terminal.Count(stuck, "replica"), d.node))
 		}
-		select {
-		case <-time.After(drainPollPeriod):
-		case <-ctx.Done():
+		if !async.Sleep(ctx, drainPollPeriod) {
 			return ctx.Err()
 		}
 	}

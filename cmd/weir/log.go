@@ -20,7 +20,7 @@ import (
 func newLogCommand() *cobra.Command {
 	inspect := offline(&cobra.Command{Use: "inspect", Short: "Check every stored batch, and name what is damaged"}, inspectLogs)
 	salvage := offline(&cobra.Command{Use: "salvage", Short: "Give up a partition's damaged records, and keep the rest at their offsets"}, salvageLogs)
-	salvage.Flags().BoolP(yesFlag, "y", false, "do not ask for confirmation")
+	addYesFlag(salvage)
 	check(salvage.MarkFlagRequired("partition"))
 	return family("log", "Inspect and salvage the partitions of a stopped node", inspect, salvage)
 }
@@ -136,13 +136,8 @@ func salvageLogs(cmd *cobra.Command, logs []*storage.Log) error {
 	if damage == nil {
 		return printResult(cmd, reports, terminal.NewTable().Row("nothing is damaged"))
 	}
-	if !flagSet(cmd, yesFlag) {
-		if err := terminal.Print(cmd.ErrOrStderr(), damage); err != nil {
-			return err
-		}
-		if err := terminal.Confirm(cmd.Context(), cmd.InOrStdin(), cmd.ErrOrStderr(), "Give these records up? Do so only if no other replica has them."); err != nil {
-			return classify(err, false)
-		}
+	if err := confirm(cmd.Context(), cmd, "Give these records up? Do so only if no other replica has them.", damage); err != nil {
+		return classify(err, false)
 	}
 	for _, l := range logs {
 		if _, err := l.Salvage(); err != nil {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/weirmq/weir/async"
 )
 
 const (
@@ -60,12 +62,10 @@ func (p *idPool) refill(ctx context.Context) {
 			p.refilled = make(chan struct{})
 			return
 		}
-		select {
-		case <-ctx.Done():
+		if !async.Sleep(ctx, delay) {
 			return
-		case <-time.After(delay):
-			p.logger.Warn("cannot get producer IDs from the controller; trying again", zap.Error(err))
 		}
+		p.logger.Warn("cannot get producer IDs from the controller; trying again", zap.Error(err))
 	}
 }
 

@@ -5,10 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
-	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,95 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirmq/weir/client"
-	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/terminal"
 )
-
-const (
-	serverFlag, serverVariable = "bootstrap-server", "WEIR_BOOTSTRAP_SERVER"
-	fileFlag, fileVariable     = "command-config", "WEIR_COMMAND_CONFIG"
-	propertyFlag               = "command-property"
-	timeoutFlag                = "timeout"
-	jsonFlag                   = "json"
-	yesFlag                    = "yes"
-
-	usualTimeout = 30 * time.Second
-)
-
-// addTargetFlags lets cmd name a cluster, as Kafka's tools do.
-func addTargetFlags(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.StringP(serverFlag, "b", "", "`HOST:PORT` of brokers, separated by commas (default $"+serverVariable+" or "+client.DefaultServer+")")
-	flags.String(fileFlag, "", "Kafka client properties `FILE`, for TLS and SASL (default $"+fileVariable+")")
-	flags.StringArrayP(propertyFlag, "X", nil, "a client property as `KEY=VALUE`, which beats the file (repeatable)")
-	if flags.Lookup(timeoutFlag) == nil {
-		flags.Duration(timeoutFlag, usualTimeout, "how long to wait for the cluster")
-	}
-}
-
-// targetOf reads the flags of addTargetFlags.
-func targetOf(cmd *cobra.Command) (*client.Target, error) {
-	properties := map[string]string{}
-	if path := cmp.Or(flagText(cmd, fileFlag), os.Getenv(fileVariable)); path != "" {
-		var err error
-		if properties, err = config.ReadProperties(path); err != nil {
-			return nil, usagef("cannot read the client properties: %w", err)
-		}
-	}
-	for i, property := range must(cmd.Flags().GetStringArray(propertyFlag)) {
-		name, value, found := strings.Cut(property, "=")
-		if !found {
-			return nil, usagef("--%s number %d has no '='; write it as KEY=VALUE", propertyFlag, i+1)
-		}
-		properties[strings.TrimSpace(name)] = value
-	}
-	servers := flagText(cmd, serverFlag)
-	if servers == "" && cmd.Flags().Changed(serverFlag) { // often a script's unset variable
-		return nil, usagef("--%s is empty", serverFlag)
-	}
-	target, err := client.NewTarget(cmp.Or(servers, properties["bootstrap.servers"], os.Getenv(serverVariable)), properties)
-	if err != nil {
-		return nil, usageError{err}
-	}
-	if len(target.Unused) > 0 {
-		warn(cmd, fmt.Errorf("these client properties have no effect: %s", strings.Join(target.Unused, ", ")))
-	}
-	return target, nil
-}
-
-func timeoutOf(cmd *cobra.Command) time.Duration      { return must(cmd.Flags().GetDuration(timeoutFlag)) }
-func flagText(cmd *cobra.Command, name string) string { return must(cmd.Flags().GetString(name)) }
-func flagSet(cmd *cobra.Command, name string) bool    { return must(cmd.Flags().GetBool(name)) }
-
-// must is for errors that only a mistake in this program can cause, such as a flag that was never defined.
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-// withTarget runs use until it returns. A first signal ends its context, and a second the process.
-func withTarget(cmd *cobra.Command, use func(context.Context, *client.Target) error) error {
-	if timeoutOf(cmd) <= 0 {
-		return usagef("--%s must be above zero", timeoutFlag)
-	}
-	target, err := targetOf(cmd)
-	if err != nil {
-		return err
-	}
-	ctx, restoreSignals := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
-	defer restoreSignals()
-	context.AfterFunc(ctx, restoreSignals)
-	if err = use(ctx, target); err == nil {
-		return nil
-	}
-	return classify(err, ctx.Err() != nil)
-}
 
 // session is one run of a command that administers a cluster through Kafka's protocol.
 type session struct {
@@ -127,7 +36,7 @@ func remote(cmd *cobra.Command, run func(context.Context, *session) error) *cobr
 
 // destructive is remote for a command that calls confirm.
 func destructive(cmd *cobra.Command, run func(context.Context, *session) error) *cobra.Command {
-	cmd.Flags().BoolP(yesFlag, "y", false, "do not ask for confirmation")
+	addYesFlag(cmd)
 	return remote(cmd, run)
 }
 
@@ -167,17 +76,23 @@ func (s *session) resume() {
 	})
 }
 
-// confirm shows what is at stake and asks, unless --yes was given.
 func (s *session) confirm(ctx context.Context, question string, stakes ...*terminal.Table) error {
-	if flagSet(s.cmd, yesFlag) {
+	if !flagSet(s.cmd, yesFlag) {
+		s.pause()
+		defer s.resume()
+	}
+	return confirm(ctx, s.cmd, question, stakes...)
+}
+
+// confirm shows what is at stake and asks, unless --yes was given.
+func confirm(ctx context.Context, cmd *cobra.Command, question string, stakes ...*terminal.Table) error {
+	if flagSet(cmd, yesFlag) {
 		return nil
 	}
-	s.pause()
-	defer s.resume()
-	if err := terminal.Print(s.cmd.ErrOrStderr(), stakes...); err != nil {
+	if err := terminal.Print(cmd.ErrOrStderr(), stakes...); err != nil {
 		return err
 	}
-	return terminal.Confirm(ctx, s.cmd.InOrStdin(), s.cmd.ErrOrStderr(), question)
+	return terminal.Confirm(ctx, cmd.InOrStdin(), cmd.ErrOrStderr(), question)
 }
 
 func (s *session) print(value any, tables ...*terminal.Table) error {
@@ -207,8 +122,6 @@ func (s *session) forEach(kind string, names []string, change func(name string) 
 	}
 	return errors.Join(append(failures, s.print(outcomes, lines))...)
 }
-
-func addJSONFlag(cmd *cobra.Command) { cmd.Flags().Bool(jsonFlag, false, "print JSON") }
 
 func printResult(cmd *cobra.Command, value any, tables ...*terminal.Table) error {
 	if flagSet(cmd, jsonFlag) {
