@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 )
@@ -78,13 +79,18 @@ func NodeModules() (string, error) {
 	return filepath.Join(dir, "node_modules"), err
 }
 
-// JavaScript runs Node.js in programs/javascript, with the packages of NodeModules.
+// JavaScript runs Node.js in programs/javascript, with the packages of NodeModules. On Linux those include Node.js
+// itself, because Debian's is too old for Playwright.
 func JavaScript(args ...string) *exec.Cmd {
 	modules, err := NodeModules()
 	if err != nil {
 		return &exec.Cmd{Args: args, Err: err}
 	}
-	cmd := exec.Command("node", args...)
+	node := "node"
+	if runtime.GOOS == "linux" {
+		node = filepath.Join(modules, ".bin", "node")
+	}
+	cmd := exec.Command(node, args...)
 	cmd.Dir, cmd.Env = Path("programs", "javascript"), append(os.Environ(), "NODE_PATH="+modules)
 	return cmd
 }
