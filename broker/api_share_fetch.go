@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -29,7 +30,7 @@ func (n *Node) shareFetch(c *conn, body []byte) error {
 		}
 	}
 	r := n.shares.BeginFetch(req, c.shareCaller(finder.unsure), c.now)
-	if err := c.completeShare(r); err != nil {
+	if err := c.completeShare(r, req.MaxBytes); err != nil {
 		return err
 	}
 	r.Response.ThrottleMillis = c.usage.throttleMillis()
@@ -44,7 +45,7 @@ func (n *Node) shareAcknowledge(c *conn, body []byte) error {
 		return err
 	}
 	r := n.shares.BeginAcknowledge(req, c.shareCaller(false), c.now)
-	if err := c.completeShare(r); err != nil {
+	if err := c.completeShare(r, 0); err != nil {
 		return err
 	}
 	return c.respond(func() kmsg.Response { return r.Acknowledged() })
@@ -68,21 +69,29 @@ func (c *conn) shareCaller(unsure bool) share.Caller {
 	}}
 }
 
-func (c *conn) completeShare(r *share.Request) error {
-	for !r.Poll(c.now) {
-		hunting := r.Hunting()
-		if !c.awaitChange(r) {
-			r.Abandon()
-			return hangUp{c.ctx.Err()}
+func (c *conn) completeShare(r *share.Request, maxBytes int32) error {
+	for began := c.now; ; {
+		if r.Hunting() && !c.mayHunt(maxBytes, began) {
+			break
 		}
-		// Each fetch that dead consumers have left waiting would otherwise use up one of the next record's deliveries.
-		if hunting && c.peerHasClosed() {
-			r.Abandon()
-			return hangUp{kerr.NetworkException}
+		if r.Poll(c.now) {
+			c.node.hintShareLeaders(c, &r.Response)
+			return nil
+		}
+		c.reply.Set(c.node.budget.replies, int64(r.Bytes())) // The coordinator may take long.
+		if !c.awaitChange(r) {
+			break
 		}
 	}
-	c.node.hintShareLeaders(c, &r.Response)
-	return nil
+	r.Abandon()
+	c.reply.Release()
+	return hangUp{cmp.Or(c.ctx.Err(), error(kerr.NetworkException))}
+}
+
+// mayHunt waits for room for the reply, and reports whether anyone is left to receive it. Each fetch that dead
+// consumers have left waiting would otherwise use up one of the next record's deliveries.
+func (c *conn) mayHunt(maxBytes int32, began time.Time) bool {
+	return c.awaitReplyRoom(maxBytes) && (c.now.Equal(began) || !c.peerHasClosed())
 }
 
 // closeShares releases what the connection's members hold. A node that stops leaves that to the next leader, for

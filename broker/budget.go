@@ -75,7 +75,7 @@ func (c *conn) write() error {
 	defer c.reply.Release()
 	if out.Len() <= maxUncountedReply {
 		c.reply.Release()
-	} else if !c.node.budget.holdReply(&c.reply, out, 0) && c.header.Key != kmsg.Fetch.Int16() { // A fetch has waited its turn.
+	} else if !c.node.budget.holdReply(&c.reply, out, 0) && !waitsForReplyRoom(kmsg.Key(c.header.Key)) {
 		c.evict(errNoReplyMemory)
 	}
 	if c.reply.Bytes() > 0 || c.decoded.Bytes() > 0 || c.frames.reserved.Bytes() > 0 {
@@ -85,14 +85,23 @@ func (c *conn) write() error {
 	return out.Write(c.socket)
 }
 
-// pollFetch makes a consumer wait until there is room for the largest reply that it may get. Followers
-// go on, since writes wait for them.
-func (c *conn) pollFetch(fetch *replication.Fetch, maxBytes int32, follower bool) (ready bool) {
-	if replies, bytes := c.node.budget.replies, int64(max(maxBytes, 1)); !follower && !c.reply.TryTake(replies, bytes) {
+func waitsForReplyRoom(key kmsg.Key) bool { return key == kmsg.Fetch || key == kmsg.ShareFetch }
+
+// awaitReplyRoom takes room for the largest reply that a consumer may get. It returns false if the context ends first.
+func (c *conn) awaitReplyRoom(maxBytes int32) bool {
+	if replies, bytes := c.node.budget.replies, int64(max(maxBytes, 1)); !c.reply.TryTake(replies, bytes) {
 		if c.reply.Take(c.ctx, replies, bytes, c.frames.ticket(c.arrived)) != nil {
-			return false // The context has ended.
+			return false
 		}
 		c.now = time.Now()
+	}
+	return true
+}
+
+// pollFetch lets followers go on when memory is short, since writes wait for them.
+func (c *conn) pollFetch(fetch *replication.Fetch, maxBytes int32, follower bool) (ready bool) {
+	if !follower && !c.awaitReplyRoom(maxBytes) {
+		return false
 	}
 	if ready = fetch.Poll(c.now); !ready {
 		c.reply.Release()

@@ -22,6 +22,18 @@ func TestARefusedFetchThatWaitsForMemoryCanBeEvicted(t *testing.T) {
 	check(t, n.connect().exchange(frameOf(&kmsg.ApiVersionsRequest{})))
 }
 
+func TestAShareFetchWaitsForReplyMemory(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, nil)
+	replies, w := n.budget.replies, n.connect()
+	replies.Charge(replies.Size())
+	must(w.Write(frameOf(&kmsg.ShareFetchRequest{Version: 1, GroupID: new("g"), MemberID: new("m"), MaxBytes: 1000, MaxRecords: 1})))
+	eventually(t, "the fetch waits", replies.Pressed)
+	replies.Charge(-replies.Size())
+	check(t, w.exchange(nil))
+	eventually(t, "its memory is free", func() bool { return replies.Used() == 0 })
+}
+
 func TestAConnectionKeepsNothingOfAnAnsweredRequest(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, nil)

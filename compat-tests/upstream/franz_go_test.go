@@ -24,6 +24,15 @@ func franzTests(t *testing.T) string {
 	return filepath.Join(dir, "kgo.test")
 }
 
+// franzCluster has the delivery limit of franz-go's own CI. TestShareGroupETL needs every record accepted, and its
+// consumers can return one nine times, by releasing it or by closing.
+func franzCluster(t *testing.T, nodes int) *h.Cluster {
+	if h.ExternalBootstrap() != "" {
+		return h.Shared(t, nodes)
+	}
+	return h.Start(t, h.Options{Nodes: nodes, Props: h.Props{"group.share.delivery.count.limit": "10"}})
+}
+
 // franz-go-tests.txt names the tests that use a broker, apart from those in TestFranzGoSASL
 // and TestIssueProduceBrokerTooOldFailsRecords, which skips itself on Kafka 4.4.0 too.
 // Each must pass: the suite skips whatever a broker does not advertise, so not failing is not enough.
@@ -38,7 +47,7 @@ func TestFranzGoSuite(t *testing.T) {
 				records = map[int]int{1: 500_000, 3: 50_000}[nodes]
 			}
 			cmd := exec.Command(franzTests(t), "-test.v", "-test.parallel=8", "-test.timeout=9m", "-test.run=^("+strings.Join(required, "|")+")$")
-			cmd.Env = append(os.Environ(), "KGO_SEEDS="+h.Shared(t, nodes).Bootstrap(),
+			cmd.Env = append(os.Environ(), "KGO_SEEDS="+franzCluster(t, nodes).Bootstrap(),
 				fmt.Sprint("KGO_TEST_RF=", nodes), fmt.Sprint("KGO_TEST_RECORDS=", records))
 			output, err := h.Output(cmd)
 			for _, name := range required {

@@ -27,6 +27,7 @@ type terms struct {
 	*config.Group
 	now     time.Time
 	version uint64 // that the change will have
+	closing bool   // the change comes with the request that closes the member's session
 }
 
 // checkForm checks what can be known without a window.
@@ -110,8 +111,13 @@ func (w *window) checkHolder(member string, first, last int64) error {
 	return nil
 }
 
+// release excuses a member that closes, since it returns what it fetched ahead and never looked at. One that a
+// record has crashed may close too, so a record has only as many excuses as the limit.
 func (s *status) release(t terms) {
-	if int(s.count) >= t.ShareDeliveryCountLimit {
+	if t.closing && int(s.excused) < t.ShareDeliveryCountLimit {
+		s.excused++
+	}
+	if s.failures() >= t.ShareDeliveryCountLimit {
 		s.giveUp(exhausted, t)
 	} else {
 		s.state, s.member, s.expires = available, "", time.Time{}

@@ -65,7 +65,7 @@ func (w *window) choose(want appetite, below int64, deliveryLimit int, picks []r
 		if r.first >= below || taken >= most || newUnit && (wary || taken >= want.records) {
 			return picks, 0
 		}
-		if count := int(r.count); count >= suspect {
+		if count := r.failures(); count >= suspect {
 			lastTry := count >= deliveryLimit-1
 			switch {
 			case taken > 0 && (lastTry || !wary):

@@ -52,7 +52,7 @@ func (r *Request) connect(s *source, now time.Time) {
 
 // hunt reserves records, and reports whether the search is over. It releases the lock while it reads.
 func (r *Request) hunt(now time.Time) bool {
-	if r.session.request != r {
+	if r.session.request != r || r.dismissed {
 		return true
 	}
 	late, live, read := !now.Before(r.deadline), 0, false
@@ -69,7 +69,7 @@ func (r *Request) hunt(now time.Time) bool {
 		if s.err != nil {
 			continue
 		}
-		if s.queue.ended == nil && s.queue.claimed && !s.queue.reading {
+		if s.queue.ended == nil && s.queue.claimed && !s.queue.reading && (!r.released || !s.queue.hasEarlierTaker(r)) {
 			read = r.take(s, want, room, enough, now) || read
 		}
 		switch {

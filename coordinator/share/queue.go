@@ -39,7 +39,9 @@ type queue struct {
 	warnedAt time.Time
 }
 
-func (q *queue) terms(now time.Time) terms { return terms{q.group.settings(), now, q.version + 1} }
+func (q *queue) terms(now time.Time, closing bool) terms {
+	return terms{q.group.settings(), now, q.version + 1, closing}
+}
 
 // changed notes a change that must be stored, and returns the version that covers it.
 func (q *queue) changed() uint64 {
@@ -108,10 +110,30 @@ func (q *queue) offer() {
 	}
 }
 
+// dismissWaiting answers the waiting fetches with nothing, if a member that closes has returned records. Members
+// often close together, and each first sees its last fetch out, so the records would pass through them all. Only
+// those that stay will ask again.
+func (q *queue) dismissWaiting() {
+	if q.has(available) {
+		for _, r := range q.hungry {
+			r.dismissed = true
+			r.raise()
+		}
+	}
+}
+
+// hasEarlierTaker reports whether a fetch that takes whatever there is has waited longer than r.
+func (q *queue) hasEarlierTaker(r *Request) bool {
+	i := slices.IndexFunc(q.hungry, func(other *Request) bool { return other == r || other.minBytes <= 1 })
+	return i >= 0 && q.hungry[i] != r
+}
+
 // releaseIf ends the locks that match.
-func (q *queue) releaseIf(matches func(*status) bool, now time.Time) {
-	if q.ended == nil && q.window.releaseIf(matches, q.terms(now)) {
-		q.changed()
+func (q *queue) releaseIf(matches func(*status) bool, t terms) {
+	if q.ended == nil && q.window.releaseIf(matches, t) {
+		if q.changed(); t.closing {
+			q.dismissWaiting()
+		}
 		q.offer()
 	}
 }
@@ -120,7 +142,7 @@ func (q *queue) tick(now time.Time) {
 	if _, ok := q.bounds(); !ok {
 		return
 	}
-	q.releaseIf(func(s *status) bool { return !s.expires.After(now) }, now)
+	q.releaseIf(func(s *status) bool { return !s.expires.After(now) }, q.terms(now, false))
 	for i := range q.runs {
 		if q.runs[i].state == acquired {
 			q.group.tickBy(q.runs[i].expires)

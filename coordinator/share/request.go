@@ -47,6 +47,11 @@ type Request struct {
 	hunting, hungry, awaiting bool
 	deadline                  time.Time
 	storeTimeout              time.Duration
+
+	// released is set if it returns records. Fetches that were waiting then go first, or one member that fails
+	// everything would use up a record's deliveries while the others stood idle.
+	released  bool
+	dismissed bool // see queue.dismissWaiting
 }
 
 // source is a partition that a request fetches from.
@@ -118,7 +123,7 @@ func (m *Manager) begin(req *kmsg.ShareFetchRequest, fetching bool, caller Calle
 	}
 	switch {
 	case req.ShareSessionEpoch == CloseEpoch:
-		s.leave(now)
+		s.leave(now, true)
 	case fetching:
 		s.update(req)
 		if !req.IsRenewAck {
@@ -196,7 +201,7 @@ func (r *Request) acknowledge(req *kmsg.ShareFetchRequest, now time.Time) {
 			case !topic.Has(out.id.Index):
 				_, out.err = r.group.locate(out.id, false, r.caller.Unsure)
 			case len(acks) > 0:
-				out.err, tried = r.apply(&out, acks, now), true
+				out.err, tried = r.apply(&out, acks, req.ShareSessionEpoch == CloseEpoch, now), true
 			}
 			r.receipts = append(r.receipts, out)
 		}
@@ -206,7 +211,7 @@ func (r *Request) acknowledge(req *kmsg.ShareFetchRequest, now time.Time) {
 	}
 }
 
-func (r *Request) apply(out *receipt, acks []acknowledgement, now time.Time) error {
+func (r *Request) apply(out *receipt, acks []acknowledgement, closing bool, now time.Time) error {
 	q := r.group.queues[out.id]
 	if q == nil || q.start < 0 {
 		_, err := r.group.locate(out.id, true, r.caller.Unsure)
@@ -215,9 +220,14 @@ func (r *Request) apply(out *receipt, acks []acknowledgement, now time.Time) err
 	if _, ok := q.bounds(); !ok {
 		return q.ended
 	}
-	t := q.terms(now)
+	t := q.terms(now, closing)
 	if err := q.acknowledge(r.session.member, acks, t); err != nil {
 		return err
+	}
+	if slices.ContainsFunc(acks, func(a acknowledgement) bool { return slices.Contains(a.AcknowledgeTypes, Release) }) {
+		if r.released = true; closing {
+			q.dismissWaiting()
+		}
 	}
 	// A renewal changes nothing that is stored, but only a write shows that this node may still grant it.
 	out.queue, out.version = q, q.changed()
@@ -233,6 +243,14 @@ func (r *Request) Deadline() time.Time { return r.deadline }
 
 // Hunting reports whether the request is still looking for records.
 func (r *Request) Hunting() bool { return r.hunting }
+
+// Bytes returns the size of the records that the request has found.
+func (r *Request) Bytes() (bytes int) {
+	for i := range r.sources {
+		bytes += protocol.SpansLen(r.sources[i].spans)
+	}
+	return bytes
+}
 
 func (r *Request) raise() { async.Wake(r.wake) }
 

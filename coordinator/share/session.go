@@ -181,11 +181,11 @@ func (s *session) close() {
 	s.closed.Store(true)
 }
 
-// leave closes the session and releases what its member holds.
-func (s *session) leave(now time.Time) {
+// leave closes the session and releases what its member holds. asked is false if its connection has ended instead.
+func (s *session) leave(now time.Time, asked bool) {
 	for _, e := range s.entries {
 		if q := s.group.queues[e.id]; q != nil {
-			q.releaseIf(func(held *status) bool { return held.member == s.member }, now)
+			q.releaseIf(func(held *status) bool { return held.member == s.member }, q.terms(now, asked))
 		}
 	}
 	s.close()
@@ -195,7 +195,7 @@ func (s *session) leave(now time.Time) {
 func (c *Connection) Close(now time.Time) {
 	for _, s := range c.sessions {
 		if s.group.mu.Lock(); !s.closed.Load() {
-			s.leave(now)
+			s.leave(now, false)
 		}
 		s.group.unlock()
 	}

@@ -21,6 +21,8 @@ const (
 type status struct {
 	state state
 	count int16 // deliveries so far
+	// excused is how many of them ended because the member closed its session. It is not stored.
+	excused int16
 	// Records first handed out together form a unit, which is also handed out again together.
 	unitSize  int32
 	unitFirst int64
@@ -29,6 +31,9 @@ type status struct {
 	expires time.Time // acquired
 	version uint64    // rejected, exhausted: the queue's version that made them so
 }
+
+// failures is the deliveries that count against the limit.
+func (s *status) failures() int { return int(s.count - s.excused) }
 
 // stretch is the offsets in [first, next).
 type stretch struct{ first, next int64 }

@@ -87,6 +87,24 @@ func TestAFailingRecordEndsUpAlone(t *testing.T) {
 	want(t, w.start, 1)
 }
 
+func TestClosingMembersAreExcusedAsOftenAsTheLimit(t *testing.T) {
+	for name, closes := range map[string]func(delivery int) bool{
+		"always": func(int) bool { return true },
+		"first":  func(delivery int) bool { return delivery <= testLimit },
+		"late":   func(delivery int) bool { return delivery >= testLimit },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newTable(holding(0, 1))
+			for delivery := 1; delivery <= 2*testLimit; delivery++ {
+				want(t, show(w.fetch("a", plenty)), fmt.Sprint("0-0#", delivery))
+				w.closing = closes(delivery)
+				want(t, w.judge("a", 0, 0, Release), nil)
+			}
+			want(t, w.start, 1)
+		})
+	}
+}
+
 func TestRenewalMovesOnlyItsOwnLock(t *testing.T) {
 	w := newTable(holding(0, 3))
 	w.fetch("a", plenty)
