@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -124,10 +126,4 @@ func (n *Node) enrolHere(e *enrolment) []error {
 	return results
 }
 
-func sameForAll(count int, err error) []error {
-	results := make([]error, count)
-	for i := range results {
-		results[i] = err
-	}
-	return results
-}
+func sameForAll(count int, err error) []error { return slices.Repeat([]error{err}, count) }

@@ -10,13 +10,6 @@ import (
 	"github.com/weirmq/weir/security/acl"
 )
 
-// outcome is a replication.Waiter that a handler can block on.
-type outcome chan error
-
-func newOutcome() outcome { return make(outcome, 1) }
-
-func (o outcome) Done(err error) { o <- err }
-
 // deleteRecords answers once every live replica has durably moved its log start.
 func (n *Node) deleteRecords(c *call, req *kmsg.DeleteRecordsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.DeleteRecordsResponse)

@@ -7,7 +7,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/cluster/metadata"
-	"github.com/weirmq/weir/coordinator"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/security/acl"
 )
@@ -31,7 +30,7 @@ func (n *Node) findCoordinator(c *call, req *kmsg.FindCoordinatorRequest) kmsg.R
 			topic, failure = ensure()
 		}
 		if failure == nil {
-			leader := topic.Partitions[coordinator.PartitionFor(key, len(topic.Partitions))].Leader
+			leader := coordinatorOf(topic, key)
 			if b, ok := addressOf(n.cluster.Image(), leader, c.listener()); ok {
 				return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: b.id, Host: b.host, Port: b.port}
 			}

@@ -17,6 +17,16 @@ import (
 // change writes one item of an administrative request to the audit log, given its result.
 type change func(code int16, details ...zap.Field)
 
+func (record change) partition(code int16, topic string, index int32, more ...zap.Field) {
+	record(code, append([]zap.Field{zap.String("topic", topic), zap.Int32("partition", index)}, more...)...)
+}
+
+func (record change) inGroup(id string) change {
+	return func(code int16, details ...zap.Field) {
+		record(code, append([]zap.Field{zap.String("group", id)}, details...)...)
+	}
+}
+
 // changesBy returns nil if the caller's changes are not audited. A timeout is recorded too, since
 // the change may follow.
 func (n *Node) changesBy(c *call) change {
@@ -115,27 +125,27 @@ func auditTopics(request kmsg.Request, response kmsg.Response, record change) {
 	case *kmsg.DeleteRecordsResponse:
 		for _, topic := range resp.Topics {
 			for _, p := range topic.Partitions {
-				record(p.ErrorCode, zap.String("topic", topic.Topic), zap.Int32("partition", p.Partition), zap.Int64("start", p.LowWatermark))
+				record.partition(p.ErrorCode, topic.Topic, p.Partition, zap.Int64("start", p.LowWatermark))
 			}
 		}
 	case *kmsg.AlterPartitionAssignmentsResponse:
 		for i, topic := range resp.Topics {
 			for j, p := range topic.Partitions {
 				replicas := request.(*kmsg.AlterPartitionAssignmentsRequest).Topics[i].Partitions[j].Replicas
-				record(p.ErrorCode, zap.String("topic", topic.Topic), zap.Int32("partition", p.Partition), zap.Int32s("replicas", replicas))
+				record.partition(p.ErrorCode, topic.Topic, p.Partition, zap.Int32s("replicas", replicas))
 			}
 		}
 	case *kmsg.ElectLeadersResponse:
 		unclean := request.(*kmsg.ElectLeadersRequest).ElectionType == uncleanElection
 		for _, topic := range resp.Topics {
 			for _, p := range topic.Partitions {
-				record(p.ErrorCode, zap.String("topic", topic.Topic), zap.Int32("partition", p.Partition), zap.Bool("unclean", unclean))
+				record.partition(p.ErrorCode, topic.Topic, p.Partition, zap.Bool("unclean", unclean))
 			}
 		}
 	case *kmsg.AlterReplicaLogDirsResponse:
 		for _, topic := range resp.Topics {
 			for _, p := range topic.Partitions {
-				record(p.ErrorCode, zap.String("topic", topic.Topic), zap.Int32("partition", p.Partition))
+				record.partition(p.ErrorCode, topic.Topic, p.Partition)
 			}
 		}
 	case *kmsg.WriteTxnMarkersResponse:
@@ -143,7 +153,7 @@ func auditTopics(request kmsg.Request, response kmsg.Response, record change) {
 			commit := request.(*kmsg.WriteTxnMarkersRequest).Markers[i].Committed
 			for _, topic := range marker.Topics {
 				for _, p := range topic.Partitions {
-					record(p.ErrorCode, zap.String("topic", topic.Topic), zap.Int32("partition", p.Partition), zap.Int64("producer", marker.ProducerID), zap.Bool("commit", commit))
+					record.partition(p.ErrorCode, topic.Topic, p.Partition, zap.Int64("producer", marker.ProducerID), zap.Bool("commit", commit))
 				}
 			}
 		}
@@ -159,13 +169,13 @@ func auditGroups(request kmsg.Request, response kmsg.Response, record change) {
 	case *kmsg.OffsetDeleteResponse:
 		for _, topic := range resp.Topics {
 			for _, p := range topic.Partitions {
-				record(p.ErrorCode, zap.String("group", request.(*kmsg.OffsetDeleteRequest).Group), zap.String("topic", topic.Topic), zap.Int32("partition", p.Partition))
+				record.inGroup(request.(*kmsg.OffsetDeleteRequest).Group).partition(p.ErrorCode, topic.Topic, p.Partition)
 			}
 		}
 	case *kmsg.AlterShareGroupOffsetsResponse:
 		for _, topic := range resp.Topics {
 			for _, p := range topic.Partitions {
-				record(p.ErrorCode, zap.String("group", request.(*kmsg.AlterShareGroupOffsetsRequest).GroupID), zap.String("topic", topic.Topic), zap.Int32("partition", p.Partition))
+				record.inGroup(request.(*kmsg.AlterShareGroupOffsetsRequest).GroupID).partition(p.ErrorCode, topic.Topic, p.Partition)
 			}
 		}
 	case *kmsg.DeleteShareGroupOffsetsResponse:

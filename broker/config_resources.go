@@ -123,10 +123,7 @@ func (n *Node) storeEdits(ctx context.Context, edits []*edit, replace, validateO
 	}
 	results, failure := n.cluster.Controller().AlterConfigs(ctx, changes, validateOnly)
 	for i, e := range edits {
-		if e.err = failure; e.err == nil {
-			e.err = results[i]
-		}
-		if e.err != nil || validateOnly {
+		if e.err = itemError(failure, results, i); e.err != nil || validateOnly {
 			continue
 		}
 		given := map[string]string{}

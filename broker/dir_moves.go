@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/storage"
 )
 
@@ -98,12 +99,10 @@ func (n *Node) paceDirMove(ctx context.Context, move *dirMove, bytes int) error 
 		if wait < time.Microsecond {
 			return nil
 		}
-		select {
-		case <-time.After(wait):
-			owed -= perSecond * wait.Seconds()
-		case <-ctx.Done():
+		if !async.Sleep(ctx, wait) {
 			return ctx.Err()
 		}
+		owed -= perSecond * wait.Seconds()
 	}
 	return context.Canceled
 }

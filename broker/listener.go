@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/security"
@@ -66,10 +67,7 @@ func (n *Node) accept(ctx context.Context, l *listener) {
 		}
 		if err != nil {
 			n.log.Warn("cannot accept a connection", zap.String("listener", l.name), zap.Error(err))
-			select {
-			case <-time.After(acceptRetryDelay):
-			case <-ctx.Done():
-			}
+			async.Sleep(ctx, acceptRetryDelay)
 			continue
 		}
 		n.pace(ctx, l)

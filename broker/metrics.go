@@ -3,13 +3,13 @@ package broker
 import (
 	"context"
 	"errors"
-	"runtime/debug"
 	"strconv"
 	"sync/atomic"
 
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/console"
 	"github.com/weirmq/weir/metrics"
+	"github.com/weirmq/weir/release"
 	"github.com/weirmq/weir/web"
 )
 
@@ -110,11 +110,7 @@ func (n *Node) checkReady() error {
 }
 
 func (n *Node) collectNode(_ context.Context, s *metrics.Scrape) {
-	version := "devel"
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
-		version = build.Main.Version
-	}
-	s.Gauge("weir_node_info", "Always 1. The labels describe the node.", 1, "node", strconv.Itoa(int(n.id)), "version", version,
+	s.Gauge("weir_node_info", "Always 1. The labels describe the node.", 1, "node", strconv.Itoa(int(n.id)), "version", release.Version(),
 		"broker", strconv.FormatBool(n.static.IsBroker), "controller", strconv.FormatBool(n.static.IsController))
 	s.Flag("weir_node_ready", "Whether /readyz succeeds.", n.checkReady() == nil)
 	if sampled, ok := n.log.Core().(interface{ Dropped() int64 }); ok {

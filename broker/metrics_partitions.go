@@ -47,12 +47,7 @@ func (c *partitionCensus) collector(n *Node) metrics.Collector {
 		if image.Revision != c.revision {
 			*c = takeCensus(image, n.id)
 		}
-		active := 0
-		for _, broker := range image.Brokers {
-			if broker.Active() {
-				active++
-			}
-		}
+		active := countActive(image)
 		s.Gauge("weir_cluster_active_brokers", "Brokers that can lead partitions.", float64(active))
 		s.Gauge("weir_cluster_inactive_brokers", "Registered brokers that are fenced, stopping or stalled.", float64(len(image.Brokers)-active))
 		s.Gauge("weir_cluster_topics", "Topics in the cluster.", float64(image.TopicCount()))

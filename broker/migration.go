@@ -15,7 +15,6 @@ import (
 	"github.com/weirmq/weir/cluster"
 	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/cluster/metadata"
-	"github.com/weirmq/weir/coordinator"
 	"github.com/weirmq/weir/coordinator/group"
 	"github.com/weirmq/weir/metrics"
 	"github.com/weirmq/weir/migrate"
@@ -126,7 +125,7 @@ func (h migrationHost) Coordinator(ctx context.Context, id string) (int32, error
 	if err != nil {
 		return metadata.None, err
 	}
-	return topic.Partitions[coordinator.PartitionFor(id, len(topic.Partitions))].Leader, nil
+	return coordinatorOf(topic, id), nil
 }
 
 func (h migrationHost) FetchOffsets(ctx context.Context, id string) (map[protocol.TopicPartition]int64, error) {

@@ -104,3 +104,29 @@ func (p *peerPool) close() {
 		p.drop(node, p.take(node))
 	}
 }
+
+func checkAnswered(node int32, results []error, asked int) error {
+	if len(results) != asked {
+		return fmt.Errorf("broker %d answered for %d of %d partitions", node, len(results), asked)
+	}
+	return nil
+}
+
+// fencedCheckInterval is how often a slow request to another broker looks whether it is still worth waiting.
+const fencedCheckInterval = 100 * time.Millisecond
+
+// sendUnlessFenced is send, but stops waiting for a frozen broker as soon as its work has gone to others.
+func (n *Node) sendUnlessFenced(ctx context.Context, node int32, req kmsg.Request) (kmsg.Response, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var check func()
+	check = func() {
+		if broker := n.cluster.Image().Brokers[node]; broker == nil || broker.Fenced {
+			cancel()
+		} else if ctx.Err() == nil {
+			time.AfterFunc(fencedCheckInterval, check)
+		}
+	}
+	defer time.AfterFunc(fencedCheckInterval, check).Stop()
+	return n.send(ctx, node, req)
+}

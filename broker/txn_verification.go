@@ -3,13 +3,11 @@ package broker
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/weirmq/weir/coordinator"
 	"github.com/weirmq/weir/coordinator/txn"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/replication"
@@ -98,7 +96,7 @@ func (n *Node) askCoordinator(ctx context.Context, e *enrolment) ([]error, error
 	if err != nil {
 		return nil, err
 	}
-	node := topic.Partitions[coordinator.PartitionFor(e.transactionalID, len(topic.Partitions))].Leader
+	node := coordinatorOf(topic, e.transactionalID)
 	if node == n.id {
 		return n.enrolHere(e), nil
 	}
@@ -129,13 +127,6 @@ func coordinatorAbsent(err error) bool {
 	return errors.Is(err, kerr.NotCoordinator) || errors.Is(err, kerr.CoordinatorLoadInProgress) || errors.Is(err, kerr.CoordinatorNotAvailable)
 }
 
-func checkAnswered(node int32, results []error, asked int) error {
-	if len(results) != asked {
-		return fmt.Errorf("broker %d answered for %d of %d partitions", node, len(results), asked)
-	}
-	return nil
-}
-
 // produceVerificationError picks, as Kafka does, an error that a producer of this version understands.
 func produceVerificationError(err error, version int16) error {
 	switch {
@@ -150,23 +141,4 @@ func produceVerificationError(err error, version int16) error {
 		return protocol.Errorf(kind, "the partition was not added to the transaction")
 	}
 	return err
-}
-
-// fencedCheckInterval is how often a slow request to another broker looks whether it is still worth waiting.
-const fencedCheckInterval = 100 * time.Millisecond
-
-// sendUnlessFenced is send, but stops waiting for a frozen broker as soon as its work has gone to others.
-func (n *Node) sendUnlessFenced(ctx context.Context, node int32, req kmsg.Request) (kmsg.Response, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	var check func()
-	check = func() {
-		if broker := n.cluster.Image().Brokers[node]; broker == nil || broker.Fenced {
-			cancel()
-		} else if ctx.Err() == nil {
-			time.AfterFunc(fencedCheckInterval, check)
-		}
-	}
-	defer time.AfterFunc(fencedCheckInterval, check).Stop()
-	return n.send(ctx, node, req)
 }

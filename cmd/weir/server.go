@@ -15,6 +15,7 @@ import (
 
 	"github.com/weirmq/weir/broker"
 	"github.com/weirmq/weir/config"
+	"github.com/weirmq/weir/release"
 )
 
 // shutdownTimeout bounds handing over leaderships. It fits in the 30 seconds that Kubernetes and the compose file allow.
@@ -44,7 +45,7 @@ func serve(ctx context.Context, cfg *config.Broker, log *zap.Logger) error {
 	context.AfterFunc(signalled, restoreSignals)
 
 	tuneRuntime(cfg)
-	log.Info("starting weir", zap.String("version", version()), zap.Int32("node", cfg.NodeID), zap.Int64("memory_max_bytes", cfg.MemoryMaxBytes))
+	log.Info("starting weir", zap.String("version", release.Version()), zap.Int32("node", cfg.NodeID), zap.Int64("memory_max_bytes", cfg.MemoryMaxBytes))
 	node, err := broker.Start(signalled, cfg, log)
 	if err != nil {
 		if signalled.Err() != nil && errors.Is(err, signalled.Err()) {
