@@ -81,7 +81,7 @@ func (m *dirMoves) progress() map[*storage.Log]dirMoveProgress {
 
 func (n *Node) runDirMoves(ctx context.Context) {
 	for log, move := n.dirMoves.next(nil); log != nil && ctx.Err() == nil; log, move = n.dirMoves.next(log) {
-		err := n.store.MovePaced(ctx, log, move.dir, func(ctx context.Context, bytes int) error { return n.paceDirMove(ctx, move, bytes) })
+		err := n.store.Move(ctx, log, move.dir, func(ctx context.Context, bytes int) error { return n.paceDirMove(ctx, move, bytes) })
 		if err != nil && ctx.Err() == nil && !move.outdated.Load() {
 			n.log.Error("cannot move a replica to another directory", zap.Stringer("partition", log.Name()), zap.String("dir", move.dir), zap.Error(err))
 		}

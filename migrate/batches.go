@@ -89,15 +89,9 @@ func firstRemoval(batches []protocol.Batch, end int64) (before protocol.Batch, o
 	return nil, 0, false
 }
 
-// filler returns a batch without records, such as compaction leaves, that takes a log past offset.
+// filler returns an empty batch that takes a log past offset.
 func filler(offset int64) protocol.Batch {
-	var builder protocol.BatchBuilder
-	builder.Reset(protocol.BatchHeader{ProducerID: -1})
-	builder.Add(protocol.NoTimestamp, nil, nil)
-	b, err := builder.Finish().Filter(func(protocol.Record) bool { return false }, -1)
-	if err != nil {
-		panic(fmt.Sprintf("migrate: a batch that was just built cannot be read: %v", err))
-	}
+	b := protocol.EmptyBatch(protocol.NoTimestamp)
 	b.SetBaseOffset(offset)
 	return b
 }

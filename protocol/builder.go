@@ -80,3 +80,12 @@ func (w *BatchBuilder) Finish() Batch {
 	w.batch.seal()
 	return w.batch
 }
+
+// EmptyBatch returns a batch that covers one offset and holds no record, such as compaction leaves.
+func EmptyBatch(timestampMs int64) Batch {
+	var builder BatchBuilder
+	builder.Reset(BatchHeader{ProducerID: -1})
+	builder.batch.putInt64(maxTimestampAt, timestampMs)
+	builder.batch.seal()
+	return builder.batch
+}

@@ -46,7 +46,7 @@ func (b Batch) Filter(keep func(Record) bool, deleteHorizonMs int64) (Batch, err
 	return assemble(header, kept.bytes, codec, defaultLevel)
 }
 
-// Recompress returns a new batch of the same records in another codec, at its default level.
+// Recompress returns a new batch of the same records in another codec, at its default level. Tests make their input with it.
 func (b Batch) Recompress(codec Codec) (Batch, error) {
 	reader, err := openRecords(b, MaxDecompressedSize)
 	if err != nil {

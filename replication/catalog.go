@@ -1,6 +1,8 @@
 package replication
 
 import (
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -71,6 +73,13 @@ func (m *Manager) Partition(id protocol.PartitionID) *Partition {
 }
 
 func (m *Manager) topicByID(id protocol.TopicID) *Topic { return m.Topic(TopicRef{ID: id, ByID: true}) }
+
+// list returns the topics in no order.
+func (c *catalog) list() []*Topic {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Collect(maps.Values(c.byID))
+}
 
 func (c *catalog) put(t *Topic) {
 	c.mu.Lock()

@@ -2,9 +2,7 @@ package replication
 
 import (
 	"cmp"
-	"maps"
 	"slices"
-	"time"
 
 	"github.com/weirmq/weir/cluster/balancer"
 )
@@ -20,10 +18,7 @@ func (m *Manager) Load() *balancer.Report {
 			report.TotalBytes, report.FreeBytes = report.TotalBytes+dir.TotalBytes, report.FreeBytes+dir.UsableBytes
 		}
 	}
-	m.topics.mu.RLock()
-	topics := slices.Collect(maps.Values(m.topics.byID))
-	m.topics.mu.RUnlock()
-	for _, topic := range topics {
+	for _, topic := range m.topics.list() {
 		for _, p := range topic.replicas {
 			if load, ok := p.load(); ok {
 				report.Led = append(report.Led, load)
@@ -48,27 +43,4 @@ func (p *Partition) load() (load balancer.PartitionLoad, ok bool) {
 	}
 	load = balancer.PartitionLoad{Partition: p.id, LeaderEpoch: p.state.LeaderEpoch, Bytes: p.log.Size(), Written: p.written, Served: p.served.Load()}
 	return load, load.Bytes+load.Written > 0
-}
-
-// chargeMove holds a replica that the balancer is adding to balancer.bytes.per.second, for the records
-// that were there when it began. Later ones go free, or a busy partition's move might never end. It
-// returns when the follower may ask again.
-func (f *following) chargeMove(bytes int, from, leaderEnd int64, now time.Time) (resumeAt time.Time) {
-	p, m := f.partition, f.partition.manager
-	if !p.state.Balancing || !slices.Contains(p.state.Adding, m.self) {
-		return time.Time{}
-	}
-	if f.backlogEnd == 0 {
-		f.backlogEnd = leaderEnd
-	}
-	if from >= f.backlogEnd {
-		return time.Time{}
-	}
-	f.heldBy = (*Manager).moveResumeAt
-	m.moveThrottle.charge(bytes, m.Config().BalancerBytesPerSecond, now)
-	return m.moveResumeAt(now)
-}
-
-func (m *Manager) moveResumeAt(now time.Time) time.Time {
-	return m.moveThrottle.resumeAt(m.Config().BalancerBytesPerSecond, now)
 }

@@ -1,8 +1,6 @@
 package replication
 
 import (
-	"maps"
-	"slices"
 	"sync/atomic"
 
 	"github.com/weirmq/weir/config"
@@ -113,10 +111,7 @@ type Stats struct {
 
 // Stats visits every replica.
 func (m *Manager) Stats() (stats Stats) {
-	m.topics.mu.RLock()
-	topics := slices.Collect(maps.Values(m.topics.byID))
-	m.topics.mu.RUnlock()
-	for _, topic := range topics {
+	for _, topic := range m.topics.list() {
 		own, hosted := TopicStats{Name: topic.Name}, false
 		for _, p := range topic.replicas {
 			if p != nil {

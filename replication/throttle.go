@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"slices"
 	"sync"
 	"time"
 )
@@ -44,4 +45,27 @@ func (t *throttle) charge(bytes int, bytesPerSecond int64, now time.Time) {
 	// The cap bounds the wait of a replica that is taken off the throttled list.
 	seconds := min(float64(bytes)/float64(max(bytesPerSecond, 1)), 30)
 	t.freeAt = t.freeAt.Add(time.Duration(seconds * float64(time.Second)))
+}
+
+// chargeMove holds a replica that the balancer is adding to balancer.bytes.per.second, for the records
+// that were there when it began. Later ones go free, or a busy partition's move might never end. It
+// returns when the follower may ask again.
+func (f *following) chargeMove(bytes int, from, leaderEnd int64, now time.Time) (resumeAt time.Time) {
+	p, m := f.partition, f.partition.manager
+	if !p.state.Balancing || !slices.Contains(p.state.Adding, m.self) {
+		return time.Time{}
+	}
+	if f.backlogEnd == 0 {
+		f.backlogEnd = leaderEnd
+	}
+	if from >= f.backlogEnd {
+		return time.Time{}
+	}
+	f.heldBy = (*Manager).moveResumeAt
+	m.moveThrottle.charge(bytes, m.Config().BalancerBytesPerSecond, now)
+	return m.moveResumeAt(now)
+}
+
+func (m *Manager) moveResumeAt(now time.Time) time.Time {
+	return m.moveThrottle.resumeAt(m.Config().BalancerBytesPerSecond, now)
 }

@@ -202,7 +202,7 @@ func (p *process) cleanedElsewhere(_ context.Context, id protocol.PartitionID, o
 func (p *process) move(t *task, log *storage.Log, dir string) {
 	t.activity = "a move"
 	t.await(p.filesFree)
-	err := p.store.MovePaced(context.Background(), log, dir, func(_ context.Context, bytes int) error {
+	err := p.store.Move(context.Background(), log, dir, func(_ context.Context, bytes int) error {
 		if bytes > 0 && !p.yieldFiles(t, 30*time.Millisecond) {
 			return vfs.ErrStopped
 		}

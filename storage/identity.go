@@ -29,13 +29,12 @@ func IdentityFile(dir string) string { return filepath.Join(dir, identityName) }
 
 // Identity says whose data a store holds, and how its last run ended.
 type Identity struct {
-	ClusterID string // empty until Stamp
-	NodeID    int32
+	ClusterID string          // empty until Stamp
 	DirIDs    []protocol.UUID // of the directories whose identity could be read
-	// Fresh means that no directory had been stamped. CleanShutdown means that every directory was
-	// closed in order. LostUnsynced means that one was not, after acknowledging writes without a sync.
-	Fresh, CleanShutdown, LostUnsynced bool
-	DirFailed                          bool // a directory was offline from the start
+	// CleanShutdown means that every directory was closed in order. LostUnsynced means that one was
+	// not, after acknowledging writes without a sync.
+	CleanShutdown, LostUnsynced bool
+	DirFailed                   bool // a directory was offline from the start
 }
 
 type dirIdentity struct {

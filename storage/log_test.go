@@ -169,7 +169,7 @@ func TestBadAppendsAndReadsChangeNothing(t *testing.T) {
 		{l.AppendReplicated(want[1]), kerr.OffsetOutOfRange},
 		{l.AppendReplicated(corrupt), kerr.CorruptMessage},
 		{l.AppendReplicated(next[:len(next)-1]), nil},
-		{m.store.Move(l, "/elsewhere"), kerr.LogDirNotFound},
+		{moveNow(m.store, l, "/elsewhere"), kerr.LogDirNotFound},
 	} {
 		if !errors.Is(c.got, c.want) {
 			t.Errorf("case %d gave %v, want %v", i, c.got, c.want)

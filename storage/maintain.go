@@ -80,6 +80,9 @@ func (d *dir) maintain() {
 	})
 }
 
+// flushAll brings every log's files up to the journal. The caller holds d.io.
+func (d *dir) flushAll() error { return d.flushBacklog(d.journal.takeBacklog(false), nil) }
+
 func (d *dir) writeBack(now time.Time) error {
 	s := &d.schedule
 	_, position := d.journal.positions()
@@ -92,7 +95,7 @@ func (d *dir) writeBack(now time.Time) error {
 		d.journal.changedLogs() > 0 && (pause >= checkpointAfterPause || now.Sub(s.checkpointed) >= checkpointAtLeast):
 		return d.checkpoint(false)
 	case d.flushDue(position):
-		return d.flushBacklog(d.journal.takeBacklog(false), nil)
+		return d.flushAll()
 	case pause >= releaseAfterPause && !s.released:
 		d.evict(0)
 		d.journal.tail.shrink()

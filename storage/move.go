@@ -50,20 +50,12 @@ type copiedFile struct {
 
 // Move puts a log in another of the store's directories, and returns when it is there. The log stays
 // in use throughout.
-func (s *Store) Move(l *Log, dir string) error { return s.MovePaced(context.Background(), l, dir, nil) }
-
-// MovePaced is Move, which ctx can cancel and pace, unless nil, can slow.
-func (s *Store) MovePaced(ctx context.Context, l *Log, path string, pace Pacer) error {
+func (s *Store) Move(ctx context.Context, l *Log, path string, pace Pacer) error {
 	m, err := s.beginMove(l, path)
 	if m == nil {
 		return err
 	}
-	m.pace = func(bytes int) error {
-		if pace != nil {
-			return cmp.Or(ctx.Err(), pace(ctx, bytes))
-		}
-		return ctx.Err()
-	}
+	m.pace = func(bytes int) error { return cmp.Or(ctx.Err(), pace(ctx, bytes)) }
 	if err = m.run(); err != nil {
 		err = errors.Join(err, m.to.check(vfs.RemoveDir(s.fs, m.temporary)))
 	}
@@ -230,7 +222,7 @@ func (m *move) switchOver() error {
 		if err := d.err(); err != nil {
 			return err
 		}
-		if err := d.check(d.flushBacklog(d.journal.takeBacklog(false), nil)); err != nil {
+		if err := d.check(d.flushAll()); err != nil {
 			return err
 		}
 	}

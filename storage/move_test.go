@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"syscall"
@@ -17,7 +18,7 @@ func TestInterruptedMoveLosesNothingWhenEitherDirectoryIsThenAway(t *testing.T) 
 			l := m.create("t", m.topic(1<<20))
 			m.ack(l, 100)
 			m.disk.StopAt(changes)
-			moved = m.store.Move(l, "/b") == nil
+			moved = moveNow(m.store, l, "/b") == nil
 
 			m.disk = m.disk.PowerCut()
 			m.disk.SetFault(func(_ vfs.Op, path string) error {
@@ -59,11 +60,15 @@ func TestAMoveNeverOverwritesAnotherTopicOfTheSameName(t *testing.T) {
 	m.powerCut()
 
 	former, current = m.find(former), m.find(current)
-	if err := m.store.Move(former, current.Dir()); !errors.Is(err, errNameContested) {
+	if err := moveNow(m.store, former, current.Dir()); !errors.Is(err, errNameContested) {
 		t.Fatalf("the move gave %v", err)
 	}
 	m.ok(m.store.Delete(former))
-	m.ok(m.store.Move(current, "/a"))
+	m.ok(moveNow(m.store, current, "/a"))
 	m.powerCut()
 	m.expect(m.find(current), want)
+}
+
+func moveNow(s *Store, l *Log, dir string) error {
+	return s.Move(context.Background(), l, dir, func(context.Context, int) error { return nil })
 }

@@ -316,7 +316,7 @@ func (s *simulation) replace(m *model) {
 func (s *simulation) move(m *model) {
 	dir := s.dirs[s.random.IntN(len(s.dirs))]
 	s.note("move %s to %s", m.topic, dir)
-	err := s.store.Move(m.log, dir)
+	err := moveNow(s.store, m.log, dir)
 	if errors.Is(err, errNameContested) && slices.ContainsFunc(s.live(), func(other *model) bool { return other != m && other.topic == m.topic }) {
 		return
 	}

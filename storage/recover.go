@@ -120,7 +120,7 @@ func (r *recovery) replayFrame(h frameHeader, frame []byte) error {
 	r.journal.continueAt(end)
 	r.committed.Store(end)
 	if r.flushDue(end) {
-		return r.flushBacklog(r.journal.takeBacklog(false), nil)
+		return r.flushAll()
 	}
 	return nil
 }

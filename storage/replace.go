@@ -93,7 +93,7 @@ func (r *replacement) begin(base int64) error {
 	l := r.log
 	err := r.onFiles(func() (err error) {
 		// The old segments, and so the log's directory, may so far be only in the tail.
-		if err := r.dir.flushBacklog(r.dir.journal.takeBacklog(false), nil); err != nil {
+		if err := r.dir.flushAll(); err != nil {
 			return err
 		}
 		if err := vfs.MkdirAll(r.dir.fs, l.path("")); err != nil {
@@ -121,10 +121,7 @@ func (r *replacement) claim(base int64) error {
 		return ErrChanged
 	}
 	l.replacing, r.rewrites, r.old = true, l.rewrites, slices.Clone(l.segments[first:after])
-	for _, s := range r.old {
-		r.oldBytes += s.size
-	}
-	r.segment = newSegment(base)
+	r.oldBytes, r.segment = totalSize(r.old), newSegment(base)
 	r.segment.version = r.old[0].version + 1
 	return nil
 }

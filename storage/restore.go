@@ -71,7 +71,7 @@ func (l *Log) walkSealed(offset int64) (w *walker, end int64, err error) {
 // flushAll brings the log's files up to its end.
 func (l *Log) flushAll() error {
 	d := l.home()
-	return d.exclusively(func() error { return d.flushBacklog(d.journal.takeBacklog(false), nil) })
+	return d.exclusively(d.flushAll)
 }
 
 // reopenForCleaning has compaction start again from the segment, and voids a pass in progress. A source

@@ -217,14 +217,7 @@ func (p *salvagePlan) bridge(bad *BadRange, write func(protocol.Batch) error) er
 			}
 		}
 	}
-	var builder protocol.BatchBuilder
-	builder.Reset(protocol.BatchHeader{ProducerID: -1})
-	builder.Add(timeMs, nil, nil)
-	empty, err := builder.Finish().Filter(func(protocol.Record) bool { return false }, -1)
-	if err != nil {
-		return err
-	}
-	return at(last, empty)
+	return at(last, protocol.EmptyBatch(timeMs))
 }
 
 // isCommitted reports whether b belongs to a transaction that has ended, and not by an abort.

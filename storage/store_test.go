@@ -33,7 +33,7 @@ func TestIdentityFollowsTheDirectory(t *testing.T) {
 	clean := m.store.Identity()
 	m.powerCut()
 	unclean := m.store.Identity()
-	if !first.Fresh || first.CleanShutdown || clean.Fresh || !clean.CleanShutdown || unclean.CleanShutdown || unclean.LostUnsynced ||
+	if first.ClusterID != "" || first.CleanShutdown || clean.ClusterID == "" || !clean.CleanShutdown || unclean.CleanShutdown || unclean.LostUnsynced ||
 		unclean.ClusterID != "one" || !slices.Equal(first.DirIDs, unclean.DirIDs) {
 		t.Fatalf("the identity went from %+v to %+v to %+v", first, clean, unclean)
 	}
@@ -249,7 +249,7 @@ func TestEverythingAtOnceOnTheRealDisk(t *testing.T) {
 		writers.Go(func() { written[i] = writeAndTruncate(t, l, uint64(i)) })
 		others.Go(func() {
 			for round := 0; ctx.Err() == nil; round++ {
-				if err := errors.Join(rewriteLastSealed(l), store.Move(l, options.Dirs[round/4%2])); err != nil {
+				if err := errors.Join(rewriteLastSealed(l), moveNow(store, l, options.Dirs[round/4%2])); err != nil {
 					t.Error(err)
 					return
 				}

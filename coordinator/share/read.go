@@ -1,8 +1,6 @@
 package share
 
 import (
-	"slices"
-
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/replication"
 	"github.com/weirmq/weir/storage/producers"
@@ -28,15 +26,9 @@ func readPlan(partition *replication.Partition, wanted stretch, bounds replicati
 		}
 	}
 	err = protocol.EachHeader(r.spans, func(b protocol.Batch) {
-		r.batches = append(r.batches, batch{stretch{b.BaseOffset(), b.NextOffset()}, b.Size(), isAborted(b, aborted)})
+		r.batches = append(r.batches, batch{stretch{b.BaseOffset(), b.NextOffset()}, b.Size(), !b.IsControl() && producers.IsAborted(b, aborted)})
 	})
 	return r, err
-}
-
-func isAborted(b protocol.Batch, aborted []producers.Aborted) bool {
-	return b.IsTransactional() && !b.IsControl() && slices.ContainsFunc(aborted, func(a producers.Aborted) bool {
-		return a.ProducerID == b.ProducerID() && a.FirstOffset <= b.BaseOffset() && b.BaseOffset() < a.LastOffset
-	})
 }
 
 // trim returns the batches that overlap kept, and releases the rest.

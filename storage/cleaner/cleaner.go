@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/storage"
@@ -58,12 +59,7 @@ func New(options Options) *Cleaner {
 
 // Run compacts until ctx ends.
 func (c *Cleaner) Run(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(max(c.Config.LogCleanerBackoff, 10*time.Millisecond)):
-		}
+	for async.Sleep(ctx, max(c.Config.LogCleanerBackoff, 10*time.Millisecond)) {
 		for c.Clean(ctx) {
 		}
 	}
@@ -165,10 +161,7 @@ type pacer struct {
 
 func (p *pacer) charge(ctx context.Context, bytes int) error {
 	if p.owedSeconds += float64(bytes) / p.bytesPerSecond; p.owedSeconds >= 0.01 {
-		select {
-		case <-time.After(time.Duration(p.owedSeconds * float64(time.Second))):
-		case <-ctx.Done():
-		}
+		async.Sleep(ctx, time.Duration(p.owedSeconds*float64(time.Second)))
 		p.owedSeconds = 0
 	}
 	return ctx.Err()

@@ -136,5 +136,5 @@ func (s abortedSet) holds(b protocol.Batch) bool {
 		later = later[1:]
 		s[b.ProducerID()] = later
 	}
-	return len(later) > 0 && later[0].FirstOffset <= b.LastOffset()
+	return len(later) > 0 && later[0].Holds(b)
 }

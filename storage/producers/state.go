@@ -56,14 +56,6 @@ func (p *producer) lastSequence() int32 {
 	return p.batches[0].lastSequence
 }
 
-// Aborted is a transaction whose records read_committed consumers must skip.
-type Aborted struct {
-	ProducerID  int64
-	FirstOffset int64
-	LastOffset  int64 // of the marker
-	LastStable  int64 // every transaction that began below this had ended by the marker
-}
-
 // Producer describes one producer's state. Fields that do not apply are -1.
 type Producer struct {
 	ID               int64
