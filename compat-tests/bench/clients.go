@@ -2,12 +2,16 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"os/exec"
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/weirmq/weir/compat-tests/harness"
 )
@@ -95,9 +99,9 @@ func (b *bench) clientTrial(clients ...realClient) trial {
 			if topics[i], err = on.createTopic(clientPartitions, nil); err != nil {
 				return nil, err
 			}
-		}
-		if err := topics[0].awaitCoordinators(); err != nil {
-			return nil, err
+			if err := topics[i].awaitOwnGroup(); err != nil {
+				return nil, err
+			}
 		}
 		if _, err := on.settle(); err != nil {
 			return nil, err
@@ -116,4 +120,16 @@ func (b *bench) clientTrial(clients ...realClient) trial {
 		}
 		return got, errors.Join(err, on.deleteTopics())
 	}
+}
+
+// awaitOwnGroup waits until the group that has the topic's name is served, on whichever node.
+func (t *topic) awaitOwnGroup() error {
+	return t.on.withAdmin(func(ctx context.Context, admin *kadm.Client) error {
+		return harness.Poll(harness.Patience, func() error {
+			if _, err := admin.FetchOffsets(ctx, t.name); !errors.Is(err, kerr.GroupIDNotFound) {
+				return err
+			}
+			return nil
+		})
+	})
 }
