@@ -12,6 +12,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/weirmq/weir/memory"
+	"github.com/weirmq/weir/protocol/inflate"
 )
 
 // Codec is the compression of a batch's records.
@@ -97,6 +98,7 @@ func (p *pool[T]) get() *T {
 func (p *pool[T]) put(v *T) { p.free.Put(v) }
 
 type gzipDecoder struct {
+	whole  inflate.Decoder
 	source bytes.Reader
 	reader gzip.Reader
 }
@@ -109,6 +111,9 @@ var (
 func decompressGzip(dst, src []byte, limit int) ([]byte, error) {
 	d := gzipDecoders.get()
 	defer gzipDecoders.put(d)
+	if plain, ok := d.whole.Gzip(dst, src, limit); ok {
+		return plain, nil
+	}
 	d.source.Reset(src)
 	defer d.source.Reset(nil)
 	if err := d.reader.Reset(&d.source); err != nil {
@@ -140,6 +145,10 @@ var largeZstd = sync.OnceValues(func() (*zstd.Decoder, error) {
 	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(MaxDecompressedSize), zstd.WithDecodeAllCapLimit(true))
 })
 
+// zstdRoom lets the decoder take its fastest path on a frame that does not give its size, as Java's do
+// not. That path needs space for a whole block, of 128 KiB, beyond what has been decoded.
+const zstdRoom = 512 << 10
+
 var zstdEncoders [zstd.SpeedBestCompression + 1]sync.Pool // by speed
 
 func (l *codecLimits) decompressZstd(dst, src []byte, limit int) ([]byte, error) {
@@ -151,7 +160,7 @@ func (l *codecLimits) decompressZstd(dst, src []byte, limit int) ([]byte, error)
 	if err != nil {
 		return nil, err
 	}
-	dst, err = decoder.DecodeAll(src, dst)
+	dst, err = decoder.DecodeAll(src, slices.Grow(dst, zstdRoom))
 	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, zstd.ErrWindowSizeExceeded) && limit < MaxDecompressedSize || len(dst) > limit {
 		memory.Discard(dst) // The decoder may have moved it all to a larger slice.
 		return nil, errDecompressedTooLarge

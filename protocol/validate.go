@@ -173,18 +173,28 @@ func storedCodec(b Batch, topic *config.Topic) (codec Codec, level int) {
 
 // checkRecords reads every record, and reports whether their offset deltas count up from 0.
 func checkRecords(reader recordReader, b Batch, topic *config.Topic, nowMs int64) (maxTimestamp int64, numbered bool, err error) {
-	earliest := nowMs - topic.MessageTimestampBeforeMaxMs
-	latest := nowMs + min(topic.MessageTimestampAfterMaxMs, math.MaxInt64-nowMs)
-	checkTime, claimsAppendTime := !topic.LogAppendTime, topic.LogAppendTime && b.IsLogAppendTime()
+	rules := recordRules{earliest: math.MinInt64, latest: math.MaxInt64, needsKey: topic.Compact}
+	if !topic.LogAppendTime {
+		rules.earliest = nowMs - topic.MessageTimestampBeforeMaxMs
+		rules.latest = nowMs + min(topic.MessageTimestampAfterMaxMs, math.MaxInt64-nowMs)
+	}
+	claimsAppendTime := topic.LogAppendTime && b.IsLogAppendTime()
 	maxTimestamp, numbered = NoTimestamp, true
 	var faults *RecordErrors
 	var r Record
-	for index := int32(0); reader.next(&r); index++ {
+	for {
+		if !claimsAppendTime {
+			maxTimestamp = max(maxTimestamp, reader.skim(rules))
+		}
+		index := reader.read
+		if !reader.next(&r) {
+			break
+		}
 		switch {
-		case r.Key == nil && topic.Compact:
+		case r.Key == nil && rules.needsKey:
 			faults = faults.with(index, kerr.InvalidRecord, "a compacted topic cannot take a record without a key")
-		case checkTime && r.Timestamp != NoTimestamp && (r.Timestamp < earliest || r.Timestamp > latest):
-			faults = faults.with(index, kerr.InvalidTimestamp, "timestamp %d is out of range: it must be within [%d, %d]", r.Timestamp, earliest, latest)
+		case r.Timestamp != NoTimestamp && (r.Timestamp < rules.earliest || r.Timestamp > rules.latest):
+			faults = faults.with(index, kerr.InvalidTimestamp, "timestamp %d is out of range: it must be within [%d, %d]", r.Timestamp, rules.earliest, rules.latest)
 		case claimsAppendTime:
 			faults = faults.with(index, kerr.InvalidTimestamp, "a producer may not set the timestamp type to LogAppendTime")
 		}

@@ -266,19 +266,3 @@ func FuzzValidateProduced(f *testing.F) {
 		wantBytes(t, must(validate(slices.Clone(stored))), stored)
 	})
 }
-
-func BenchmarkValidateProduced(b *testing.B) {
-	records := recordsAt(slices.Repeat([]int64{now}, 100)...)
-	for i := range records {
-		records[i].Value = bytes.Repeat([]byte("payment "), 25)
-	}
-	for _, codec := range allCodecs {
-		b.Run(codec.String(), func(b *testing.B) {
-			batch, topic := clientBatch(codec, records), openTopic()
-			b.ReportAllocs()
-			for b.Loop() {
-				must(ValidateProduced(batch, produceVersion, topic, now))
-			}
-		})
-	}
-}
