@@ -167,7 +167,7 @@ func (l *Log) replay(change record, position int64) error {
 	recorded := func(recordKind, int64) { l.position = position }
 	switch change.kind {
 	case recordTruncate:
-		return l.truncate(offset, recorded)
+		return l.replayTruncation(offset, recorded)
 	case recordReset:
 		return l.reset(offset, recorded)
 	}

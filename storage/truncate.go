@@ -69,14 +69,7 @@ func (l *Log) truncate(end int64, record recorder) error {
 		}
 		l.mu.Unlock()
 		if !inTail {
-			err = l.rewrite(func() (rewrite, error) {
-				r, err := l.applyCut(c, record)
-				if err == nil {
-					last := l.active()
-					last.checkpointed, last.checkpointedIndex = min(last.checkpointed, last.size), min(last.checkpointedIndex, last.indexed)
-				}
-				return r, err
-			})
+			err = l.rewrite(func() (rewrite, error) { return l.applyCutToFiles(c, record) })
 		}
 		if !errors.Is(err, ErrChanged) {
 			return err
@@ -107,6 +100,15 @@ func (l *Log) prepareCut(end int64) (c *cut, err error) {
 		}
 		return nil
 	})
+}
+
+func (l *Log) applyCutToFiles(c *cut, record recorder) (rewrite, error) {
+	r, err := l.applyCut(c, record)
+	if err == nil {
+		last := l.active()
+		last.checkpointed, last.checkpointedIndex = min(last.checkpointed, last.size), min(last.checkpointedIndex, last.indexed)
+	}
+	return r, err
 }
 
 func (l *Log) applyCut(c *cut, record recorder) (r rewrite, err error) {
