@@ -49,7 +49,7 @@ func (s *Service) newLink(ctx context.Context, image *metadata.Image, number int
 		changed: make(chan struct{}, 1), done: make(chan struct{}), fetchers: map[int32]*fetcher{}, warnedAt: map[string]time.Time{},
 	}
 	l.ctx, l.cancel = context.WithCancel(ctx)
-	src, err := sourceAt(image, number)
+	src, err := s.sourceAt(image, number)
 	if err != nil {
 		return l // Status says so, if there is a mirror to say it of.
 	}

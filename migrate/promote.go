@@ -84,7 +84,7 @@ func (p *promotion) run(ctx context.Context, image *metadata.Image) error {
 	if err != nil || len(p.topics) == 0 {
 		return err
 	}
-	src, err := sourceAt(image, p.topics[0].Mirror.Source)
+	src, err := p.sourceAt(image, p.topics[0].Mirror.Source)
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,7 @@ import (
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/replication"
+	"github.com/weirmq/weir/security"
 	"github.com/weirmq/weir/security/acl"
 )
 
@@ -60,6 +61,7 @@ type Service struct {
 	self    int32
 	changed chan struct{}
 	carrier carrier
+	sealer  *security.Sealer
 
 	mu      sync.Mutex
 	image   *metadata.Image
@@ -71,6 +73,7 @@ type Service struct {
 func New(options Options) *Service {
 	return &Service{
 		Options: options, self: options.Replicas.Config().NodeID, changed: make(chan struct{}, 1),
+		sealer:  security.NewSealer(options.Replicas.Config().Authentication().ClusterSecret),
 		mirrors: map[protocol.TopicID]*metadata.Topic{}, links: map[int]*link{},
 	}
 }

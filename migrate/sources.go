@@ -22,9 +22,10 @@ import (
 // and never deleted, so that no two clusters ever share a range of producer IDs.
 type source struct {
 	ClusterID string `json:"clusterID"`
-	// Servers and Properties are erased when the last mirror ends.
+	// Servers and Properties are erased when the last mirror ends. With a cluster.secret, Sealed is stored in place of Properties.
 	Servers    string            `json:"servers,omitempty"`
 	Properties map[string]string `json:"properties,omitempty"`
+	Sealed     []byte            `json:"sealed,omitempty"`
 	// Starts rises with each start, which voids an erasure that was planned before it.
 	Starts int64 `json:"starts"`
 }
@@ -33,10 +34,13 @@ const sources metadata.Kind[source] = "mirror-sources"
 
 func sourceName(number int) string { return strconv.Itoa(number) }
 
-func sourceAt(image *metadata.Image, number int) (*source, error) {
+func (s *Service) sourceAt(image *metadata.Image, number int) (*source, error) {
 	src, err := sources.Get(image, sourceName(number))
 	if err == nil && (src == nil || src.Servers == "") {
 		err = errors.New("the cluster holds no credentials for the source; run `weir migrate start` again")
+	}
+	if err == nil {
+		src, _, err = src.opened(s.sealer)
 	}
 	return src, err
 }
@@ -52,13 +56,13 @@ func findSource(image *metadata.Image, clusterID string) (int, *source, error) {
 }
 
 // storeSource gives a cluster its number, and has edit change its record.
-func (s *Service) storeSource(ctx context.Context, clusterID string, edit func(*source)) (number int, err error) {
+func (s *Service) storeSource(ctx context.Context, clusterID string, edit func(*source) error) (number int, err error) {
 	err = s.Node.Controller().ChangeRecords(ctx, func(image *metadata.Image) ([]metadata.RecordChange, error) {
 		found, src, err := findSource(image, clusterID)
 		if number = found; src == nil {
 			src = &source{ClusterID: clusterID}
 		}
-		edit(src)
+		err = errors.Join(err, edit(src))
 		return []metadata.RecordChange{sources.Set(image, sourceName(number), src)}, err
 	})
 	return number, err

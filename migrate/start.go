@@ -240,7 +240,7 @@ func (l *launch) chooseGroupsAndACLs(ctx context.Context) error {
 
 // begin stores the plan. Running it again completes one that failed half-way.
 func (l *launch) begin(ctx context.Context) (err error) {
-	if l.source, err = l.storeSource(ctx, l.from.clusterID, func(*source) {}); err != nil {
+	if l.source, err = l.storeSource(ctx, l.from.clusterID, func(*source) error { return nil }); err != nil {
 		return err
 	}
 	if err := l.storeACLs(ctx, l.rules, kmsg.ACLPermissionTypeDeny); err != nil {
@@ -250,8 +250,9 @@ func (l *launch) begin(ctx context.Context) (err error) {
 		return err
 	}
 	// Credentials follow the topics, since those of a source that has none are erased.
-	_, err = l.storeSource(ctx, l.from.clusterID, func(src *source) {
+	_, err = l.storeSource(ctx, l.from.clusterID, func(src *source) error {
 		src.Servers, src.Properties, src.Starts = l.command.Servers, l.command.Properties, src.Starts+1
+		return src.seal(l.sealer)
 	})
 	if err != nil {
 		return fmt.Errorf("the topics exist, but nothing is copied until start succeeds: %w", err)

@@ -64,7 +64,7 @@ func (s *Service) status(ctx context.Context, image *metadata.Image, names []str
 	progress, problems := s.askLeaders(ctx, reportProgress, topicsIn(topics))
 	for _, t := range topics {
 		t.report.summarize(t.Mirror, progress[t.Name])
-		if src, err := sourceAt(image, t.Mirror.Source); err == nil {
+		if src, err := s.sourceAt(image, t.Mirror.Source); err == nil {
 			t.report.Source = src.Servers
 		} else if t.Mirror.Copying() {
 			t.report.State, t.report.Message = Stalled, err.Error()

@@ -38,7 +38,7 @@ func (l *link) steward() {
 		began, problems := l.Now(), map[string]string{}
 		if stewardOf(l.currentImage()) == l.self {
 			ctx, cancel := context.WithTimeout(l.ctx, 2*sourceTimeout)
-			if err := errors.Join(l.tidy(ctx), l.follow(ctx, problems)); err != nil && l.ctx.Err() == nil {
+			if err := errors.Join(l.tidy(ctx), l.reseal(ctx), l.follow(ctx, problems)); err != nil && l.ctx.Err() == nil {
 				problems[""] = err.Error()
 			}
 			cancel()
@@ -74,7 +74,7 @@ func (l *link) tidy(ctx context.Context) error {
 			if err != nil || src == nil || len(l.mirrored(ofSource)) > 0 {
 				return nil, err
 			}
-			src.Servers, src.Properties = "", nil
+			src.Servers, src.Properties, src.Sealed = "", nil, nil
 			return []metadata.RecordChange{sources.Set(image, sourceName(l.source), src)}, nil
 		})
 	}
@@ -85,6 +85,26 @@ func (l *link) tidy(ctx context.Context) error {
 		}
 	}
 	return errors.Join(slices.DeleteFunc(l.change(ctx, changes...), lostRace)...)
+}
+
+// reseal keeps the stored credentials under the first item of cluster.secret, so that they outlive the others.
+func (l *link) reseal(ctx context.Context) error {
+	plan := func(image *metadata.Image) ([]metadata.RecordChange, error) {
+		src, err := sources.Get(image, sourceName(l.source))
+		if err != nil || src == nil {
+			return nil, err
+		}
+		src, current, err := src.opened(l.sealer)
+		if err != nil || current {
+			return nil, err
+		}
+		err = src.seal(l.sealer)
+		return []metadata.RecordChange{sources.Set(image, sourceName(l.source), src)}, err
+	}
+	if changes, err := plan(l.currentImage()); len(changes) == 0 {
+		return err
+	}
+	return l.Node.Controller().ChangeRecords(ctx, plan)
 }
 
 func lostRace(err error) bool {

@@ -200,6 +200,8 @@ func (s *sending) answer(r *kgo.Record, err error) {
 	if err != nil && s.failure == nil {
 		if errors.Is(err, kerr.MessageTooLarge) {
 			err = tooLarge(s.batchBytes)
+		} else if errors.Is(err, kerr.PolicyViolation) { // kgo drops the broker's message, and weir has no other reason.
+			err = fmt.Errorf("%w A mirror is read-only until `weir migrate promote %s` makes it writable", err, s.Topic)
 		}
 		s.failure = s.about(number, err)
 		close(s.failed)

@@ -73,6 +73,8 @@ func (p pair) changes(t *testing.T) {
 	topic, group, source, ctx := p.mirror(t, "a", "b", "c"), h.Name(t), p.kafka.Admin(t), h.Context(t)
 	err := p.weir.Client(t).ProduceSync(ctx, &kgo.Record{Topic: topic}).FirstErr()
 	require.ErrorContains(t, err, "POLICY_VIOLATION")
+	_, err = h.Output(h.WithInput(h.WeirCommand("produce", topic, "-b", p.weir.Bootstrap()), "d\n"))
+	require.ErrorContains(t, err, "until `weir migrate promote "+topic)
 	for _, offset := range []int64{3, 1} {
 		commit(t, source, group, topic, offset)
 		awaitOffset(t, p.weir.Admin(t), group, topic, offset)

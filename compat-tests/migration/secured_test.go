@@ -69,6 +69,7 @@ func TestFromASecuredSource(t *testing.T) {
 	send(t, asAdmin(source)(t), "payments", "c")
 	migrate.run(t, from("start", admin)...)
 	migrate.await(t, "caught-up", "", "payments")
+	require.Contains(t, storedValues(t, weir.Node(1)), `"sealed"`)
 	promoted := migrate.run(t, "promote", "--quiet", "0s", "payments")
 	require.Contains(t, strings.Join(promoted.Notes, "\n"), "also has the ACL ALLOW User:alice from * to READ TOPIC payments")
 	requireSameLog(t, asAdmin(source), asAdmin(weir), "payments")
@@ -81,17 +82,21 @@ func TestFromASecuredSource(t *testing.T) {
 	for _, secret := range []string{h.PasswordOf("alice"), wrong.Secret, "PRIVATE KEY"} {
 		require.NotContains(t, said, secret)
 	}
-	h.Until(t, "the credentials to be erased", func() bool {
-		backup := t.TempDir() + "/backup"
-		h.Run(t, h.WeirCommand("cluster", "backup", backup, weir.Node(1).PropertiesFile()))
-		content, err := os.ReadFile(backup)
-		require.NoError(t, err)
-		var saved struct{ Keys []struct{ Value []byte } }
-		require.NoError(t, json.Unmarshal(content, &saved))
-		values := fmt.Sprintf("%s", saved.Keys)
-		require.Contains(t, values, `"clusterID"`)
-		return !strings.Contains(values, "PRIVATE KEY")
-	})
+	h.Until(t, "the credentials to be erased", func() bool { return !strings.Contains(storedValues(t, weir.Node(1)), `"sealed"`) })
+}
+
+// storedValues returns what a backup of the metadata holds, which must be no credentials in the clear.
+func storedValues(t *testing.T, node *h.Node) string {
+	backup := t.TempDir() + "/backup"
+	h.Run(t, h.WeirCommand("cluster", "backup", backup, node.PropertiesFile()))
+	content, err := os.ReadFile(backup)
+	require.NoError(t, err)
+	var saved struct{ Keys []struct{ Value []byte } }
+	require.NoError(t, json.Unmarshal(content, &saved))
+	values := fmt.Sprintf("%s", saved.Keys)
+	require.Contains(t, values, `"clusterID"`)
+	require.NotContains(t, values, "PRIVATE KEY")
+	return values
 }
 
 func grant(t *testing.T, admin *kadm.Client, acls *kadm.ACLBuilder) {
