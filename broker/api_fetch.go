@@ -39,7 +39,7 @@ func (n *Node) fetch(c *conn, body []byte) error {
 	}
 	c.usage.capFetch(&req.MaxBytes)
 	req.MaxBytes = int32(min(int64(req.MaxBytes), n.budget.maxFetchBytes(), int64(n.config().FetchMaxBytes)))
-	fetch := n.replicas.BeginFetch(req, n.unsureOfTopics(c, req), c.now)
+	fetch := n.replicas.BeginFetch(req, c.principal(), n.unsureOfTopics(c, req), c.now)
 	if !follower {
 		fetch.Restrict(n.topicsFor(&c.call, acl.Read))
 	}

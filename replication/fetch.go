@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/security"
 )
 
 const (
@@ -58,15 +59,15 @@ type answer struct {
 	more     bool  // there is data that a limit held back
 }
 
-// BeginFetch starts serving req, and keeps no reference to it. If unsure, topics that this node
+// BeginFetch starts serving user's req, and keeps no reference to it. If unsure, topics that this node
 // has not heard of get a retriable error.
-func (m *Manager) BeginFetch(req *kmsg.FetchRequest, unsure bool, now time.Time) *Fetch {
+func (m *Manager) BeginFetch(req *kmsg.FetchRequest, user security.Principal, unsure bool, now time.Time) *Fetch {
 	who := reader{version: req.Version, replicaID: req.ReplicaID, brokerEpoch: req.ReplicaState.Epoch,
 		readCommitted: req.IsolationLevel == 1, rack: req.Rack, unsure: unsure}
 	if req.Version >= 15 {
 		who.replicaID = req.ReplicaState.ID
 	}
-	s, refusal := m.acquireSession(req, who.replicaID >= 0, now)
+	s, refusal := m.acquireSession(req, user, who.replicaID >= 0, now)
 	if refusal != nil {
 		return &Fetch{Response: kmsg.FetchResponse{Version: req.Version, ErrorCode: refusal.Code}}
 	}

@@ -41,7 +41,7 @@ func TestIncrementalFetchLooksOnlyAtWhatChanged(t *testing.T) {
 	r := newRig(t, 50, nil)
 	req := r.openSession(make([]int64, 50)...)
 	req.MaxWaitMillis = 60_000
-	fetch := r.nodes[1].BeginFetch(req, false, r.now)
+	fetch := r.nodes[1].BeginFetch(req, anyone, false, r.now)
 	if fetch.Poll(r.now) {
 		t.Fatal("answered with nothing to read")
 	}
@@ -79,7 +79,7 @@ func TestFetchWaitsForMinBytesAcrossPartitions(t *testing.T) {
 	r := newRig(t, 2, nil)
 	req := consumerFetch(0, 0)
 	req.MinBytes, req.MaxWaitMillis = 100, 60_000
-	fetch := r.nodes[1].BeginFetch(req, false, r.now)
+	fetch := r.nodes[1].BeginFetch(req, anyone, false, r.now)
 	for index, ready := range []bool{false, true} {
 		if fetch.Poll(r.now) {
 			t.Fatal("answered early")
@@ -151,7 +151,7 @@ func TestWaitingForMinBytesReadsEachBatchOnce(t *testing.T) {
 	size := len(batchOf(protocol.BatchHeader{ProducerID: -1}, "a"))
 	req := consumerFetch(0)
 	req.MinBytes, req.MaxWaitMillis = int32(batches*size), 60_000
-	fetch := r.nodes[1].BeginFetch(req, false, r.now)
+	fetch := r.nodes[1].BeginFetch(req, anyone, false, r.now)
 	for i := range batches {
 		// Each batch that a trial read takes is a span, so the list's capacity shows the longest read.
 		if fetch.Poll(r.now) || cap(fetch.spans) > 2 {

@@ -146,7 +146,7 @@ func TestFollowerRefusesBatchesFromALaterEpoch(t *testing.T) {
 	r.produce("b", true)
 	fetcher := r.nodes[2].Fetchers()[0]
 	req, _ := fetcher.NextRequest(r.now)
-	fetch := r.nodes[1].BeginFetch(req, true, r.now)
+	fetch := r.nodes[1].BeginFetch(req, anyone, true, r.now)
 	fetch.Poll(r.now)
 	resp := r.finish(fetch)
 	_, second, err := protocol.NextBatch(resp.Topics[0].Partitions[0].RecordBatches)
@@ -215,7 +215,7 @@ func TestFollowerHearsTheWatermarkAgainAfterAnAnswerThatItCouldNotUse(t *testing
 	fetcher := r.nodes[2].Fetchers()[0]
 	req, _ := fetcher.NextRequest(r.now)
 	req.MaxWaitMillis = 0
-	fetch := r.nodes[1].BeginFetch(req, true, r.now)
+	fetch := r.nodes[1].BeginFetch(req, anyone, true, r.now)
 	fetch.Poll(r.now)
 	r.elect(1) // The answer is for the epoch before.
 	fetcher.Handle(r.finish(fetch), r.now)

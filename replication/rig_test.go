@@ -15,6 +15,7 @@ import (
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/security"
 	"github.com/weirmq/weir/storage"
 	"github.com/weirmq/weir/storage/producers"
 	"github.com/weirmq/weir/storage/vfs"
@@ -34,6 +35,8 @@ type rig struct {
 	settings map[string]string
 	nodes    map[int32]*rigNode
 }
+
+var anyone security.Principal
 
 type rigNode struct {
 	*Manager
@@ -188,7 +191,7 @@ func (r *rig) pull(ids ...int32) {
 				continue
 			}
 			req.MaxWaitMillis = 0
-			fetch := r.nodes[fetcher.Leader].BeginFetch(req, true, r.now)
+			fetch := r.nodes[fetcher.Leader].BeginFetch(req, anyone, true, r.now)
 			fetch.Poll(r.now)
 			fetcher.Handle(r.finish(fetch), r.now)
 		}
@@ -275,7 +278,7 @@ func consumerFetch(offsets ...int64) *kmsg.FetchRequest {
 
 func (r *rig) consume(id int32, req *kmsg.FetchRequest) *kmsg.FetchResponse {
 	r.t.Helper()
-	fetch := r.nodes[id].BeginFetch(req, false, r.now)
+	fetch := r.nodes[id].BeginFetch(req, anyone, false, r.now)
 	if !fetch.Poll(r.now) {
 		r.t.Fatal("the fetch waits")
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/security"
 	"github.com/weirmq/weir/security/acl"
 )
 
@@ -30,6 +31,7 @@ type session struct {
 	// Fixed.
 	byID     bool
 	follower bool
+	owner    security.Principal
 	wake     signal
 
 	// Owned by the request that is using the session.
@@ -76,8 +78,8 @@ type position struct {
 	offset, start                           int64
 }
 
-func newSession(byID, follower bool) *session {
-	return &session{byID: byID, follower: follower, wake: newSignal(), topics: map[TopicRef]*sessionTopic{}}
+func newSession(owner security.Principal, byID, follower bool) *session {
+	return &session{owner: owner, byID: byID, follower: follower, wake: newSignal(), topics: map[TopicRef]*sessionTopic{}}
 }
 
 func (s *session) ref(name string, id protocol.TopicID) TopicRef {

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/config"
+	"github.com/weirmq/weir/security"
 )
 
 const (
@@ -42,7 +43,7 @@ type sessionList struct {
 }
 
 // acquire returns the request's session, for it alone until release.
-func (m *Manager) acquireSession(req *kmsg.FetchRequest, follower bool, now time.Time) (*session, *kerr.Error) {
+func (m *Manager) acquireSession(req *kmsg.FetchRequest, user security.Principal, follower bool, now time.Time) (*session, *kerr.Error) {
 	c := &m.sessions
 	var dropped []*session
 	defer func() {
@@ -53,18 +54,21 @@ func (m *Manager) acquireSession(req *kmsg.FetchRequest, follower bool, now time
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s, byID := c.byID[req.SessionID], req.Version >= firstFetchByID
+	if s != nil && (s.owner != user || s.follower != follower) {
+		s = nil // Or whoever guessed its ID could close it, and learn its topics' names.
+	}
 	if req.SessionEpoch == 0 || req.SessionEpoch == sessionlessEpoch {
 		if s != nil {
 			dropped = c.evict(s, dropped)
 		}
-		s = newSession(byID, follower)
+		s = newSession(user, byID, follower)
 		if s.busy = true; req.SessionEpoch == 0 {
 			dropped = c.admit(s, m.Config().MaxIncrementalFetchSessionCacheSlots, m.options.Random, now, dropped)
 		}
 		return s, nil
 	}
 	switch {
-	case s == nil || s.follower != follower:
+	case s == nil:
 		return nil, kerr.FetchSessionIDNotFound
 	case s.busy || s.nextEpoch != req.SessionEpoch:
 		return nil, kerr.InvalidFetchSessionEpoch

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/replication"
+	"github.com/weirmq/weir/security"
 )
 
 // fetched is a response whose records lie in a buffer that is to be recycled.
@@ -49,7 +50,7 @@ func fetch(t *task, node int32, req *kmsg.FetchRequest, timeout time.Duration) (
 	received := &kmsg.FetchRequest{Version: req.Version}
 	t.transmit(req, received)
 	return call(t, node, timeout, func(t *task, p *process) (resp fetched, err error) {
-		f := p.replicas.BeginFetch(received, true, p.clock())
+		f := p.replicas.BeginFetch(received, security.Principal{}, true, p.clock())
 		for !f.Poll(p.clock()) {
 			changed := f.Changed()
 			t.awaitFor(f.Deadline().Sub(p.clock()), func() bool { return len(changed) > 0 })

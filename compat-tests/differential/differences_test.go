@@ -36,6 +36,13 @@ var differences = []difference{
 		withACLs: `^AlterShareGroupOffsets/.*read_group: Topics\[t\].TopicID is 0,`,
 	},
 	{
+		when:     "Fetch names another user's session",
+		kafka:    "Uses or closes it, and checks the right to each of its topics",
+		weir:     "Treats it as unknown",
+		reason:   "Nobody should be able to end another's session, or learn its topics",
+		withACLs: `someone else's session: (ErrorCode is FETCH_SESSION_ID_NOT_FOUND|SessionID|Topics)`,
+	},
+	{
 		when:   "UpdateFeatures lowers a level",
 		kafka:  "Lowers it where it can",
 		weir:   "`INVALID_UPDATE_VERSION`",
