@@ -19,7 +19,7 @@ func (n *Node) listPartitionReassignments(c *call, req *kmsg.ListPartitionReassi
 		return resp
 	}
 	if asksForBalance(req) {
-		return n.describeBalance(image, resp)
+		return n.describeBalance(ctx, image, resp)
 	}
 	if command, asks := migrate.Payload(&req.UnknownTags); asks {
 		return n.answerMigration(ctx, c, command, resp)

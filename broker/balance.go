@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"encoding/json"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -15,9 +16,13 @@ func asksForBalance(req *kmsg.ListPartitionReassignmentsRequest) (asks bool) {
 	return asks
 }
 
-func (n *Node) describeBalance(image *metadata.Image, resp *kmsg.ListPartitionReassignmentsResponse) kmsg.Response {
-	status, err := json.Marshal(balancer.Describe(image, n.config()))
+func (n *Node) describeBalance(ctx context.Context, image *metadata.Image, resp *kmsg.ListPartitionReassignmentsResponse) kmsg.Response {
+	var encoded []byte
+	status, err := n.cluster.Controller().DescribeBalance(ctx, image)
+	if err == nil {
+		encoded, err = json.Marshal(status)
+	}
 	resp.ErrorCode, resp.ErrorMessage = protocol.CodeOf(err), protocol.MessageOf(err)
-	resp.UnknownTags.Set(balancer.StatusTag, status)
+	resp.UnknownTags.Set(balancer.StatusTag, encoded)
 	return resp
 }

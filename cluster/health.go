@@ -70,6 +70,8 @@ func assess(image *metadata.Image, state QuorumState) (h Health) {
 	for _, id := range image.BrokerIDs() {
 		if !image.Brokers[id].Active() {
 			h.Warnings = append(h.Warnings, fmt.Sprintf("broker %d is down, stopping or stalled", id))
+		} else if image.Brokers[id].Full {
+			h.Warnings = append(h.Warnings, fmt.Sprintf("broker %d has an almost full disk", id))
 		} else if image.Brokers[id].Slow {
 			h.Warnings = append(h.Warnings, fmt.Sprintf("broker %d has a slow disk", id))
 		}

@@ -57,6 +57,7 @@ func (*testNode) Apply(*metadata.Image, int64)    {}
 func (*testNode) Offline() []protocol.PartitionID { return nil }
 func (*testNode) Stalled() bool                   { return false }
 func (*testNode) Slow() bool                      { return false }
+func (*testNode) Full() bool                      { return false }
 
 func (*testNode) LogEnds(partitions []protocol.PartitionID) (ends []controller.LogEnd) {
 	for _, p := range partitions {

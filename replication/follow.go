@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -75,14 +76,16 @@ func (f *following) accept(reply *kmsg.FetchResponseTopicPartition, now time.Tim
 		return time.Time{}, p.truncateToShared(reply.DivergingEpoch.Epoch, reply.DivergingEpoch.EndOffset)
 	}
 	from := p.log.Offsets().End
+	var refusal error // The log's start must follow the leader's even so, since that is how a full disk gets room.
 	if len(reply.RecordBatches) > 0 {
 		if holdsEpochAfter(reply.RecordBatches, f.epoch) {
 			return time.Time{}, kerr.FencedLeaderEpoch
 		}
-		if err := p.log.AppendReplicated(reply.RecordBatches); err != nil {
-			return time.Time{}, err
+		if refusal = p.log.AppendReplicated(reply.RecordBatches); refusal == nil {
+			p.meter.replicated(len(reply.RecordBatches))
+		} else if !errors.Is(refusal, kerr.KafkaStorageError) || p.log.Err() != nil {
+			return time.Time{}, refusal
 		}
-		p.meter.replicated(len(reply.RecordBatches))
 	}
 	offsets := p.log.Offsets()
 	f.leaderHighWatermark = reply.HighWatermark
@@ -92,6 +95,9 @@ func (f *following) accept(reply *kmsg.FetchResponseTopicPartition, now time.Tim
 		if err := p.log.AdvanceStart(start); err != nil {
 			return time.Time{}, err
 		}
+	}
+	if refusal != nil {
+		return time.Time{}, refusal
 	}
 	m := p.manager
 	if p.Config().FollowerThrottled.Contains(p.id.Index, m.self) && !slices.Contains(p.state.ISR, m.self) {

@@ -45,3 +45,6 @@ func (m *Manager) Stalled() bool {
 
 // Slow reports whether a disk holds writes up, so that others should take over what work they can.
 func (m *Manager) Slow() bool { return m.options.Store.Slow() }
+
+// Full reports whether a disk refuses records for want of room.
+func (m *Manager) Full() bool { return m.options.Store.Full() }

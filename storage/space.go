@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -78,4 +79,9 @@ func (d *dir) measureRoom() error {
 		d.store.logger.Info("log directory has room again", zap.String("dir", d.path), zap.Int64("free_bytes", free))
 	}
 	return err
+}
+
+// Full reports whether a directory that works has refused a write, and has not had room since.
+func (s *Store) Full() bool {
+	return slices.ContainsFunc(s.dirs, func(d *dir) bool { return d.space.refusing.Load() && d.err() == nil })
 }

@@ -44,6 +44,9 @@ func TestAFullDiskLeavesRoomForWhatEmptiesIt(t *testing.T) {
 	kept := m.ack(compacted, 90_000, 90_000, 90_000)
 	m.fill(m.appender(records, 100_000))
 	m.fill(m.appender(records, 10_000))
+	if !m.store.Full() {
+		t.Fatal("a store that refuses records does not say so")
+	}
 
 	copied := m.fill(func() error {
 		b := m.batch(noProducer, 10_000, 1)
@@ -62,8 +65,13 @@ func TestAFullDiskLeavesRoomForWhatEmptiesIt(t *testing.T) {
 
 	m.fill(m.appender(m.find(transactions), 10_000))
 	m.restart()
+	m.fill(m.appender(m.find(followed), 100_000))
 	m.ok(m.store.Delete(m.find(records)))
 	m.store.Maintain()
+	m.store.Maintain()
+	if m.store.Full() {
+		t.Fatal("a store with room is still full")
+	}
 	m.ack(m.find(followed), 100_000)
 }
 

@@ -37,6 +37,7 @@ type broker struct {
 	// absent means down for longer than a restart takes, and dead for so long that it is replaced.
 	up, absent, dead, drained bool
 	disk                      disk
+	maxReplicas               int64 // that it has memory for; 0 if it does not say
 	load, share               vector
 	sending, receiving        int
 	held                      []*partition // those that may move, as the round began
@@ -62,7 +63,7 @@ func newCluster(image *metadata.Image, cfg *config.Broker, known *loads, round i
 			b = &broker{id: id, up: image.Brokers[id].Active(), drained: slices.Contains(drained, id), disk: known.disks[id]}
 			b.held = make([]*partition, 0, 4*image.PartitionCount()/max(len(image.Brokers), 1))
 			if registered := image.Brokers[id]; registered != nil {
-				b.rack = registered.Rack
+				b.rack, b.maxReplicas = registered.Rack, registered.MaxReplicas
 			}
 			c.byID[id], c.brokers = b, append(c.brokers, b)
 		}
@@ -120,9 +121,16 @@ func (c *cluster) charge(p *partition, to *broker) {
 }
 
 // canTake reports whether to could ever hold p.
-func (p *partition) canTake(to *broker) bool {
-	hasRoom := to.disk.total == 0 || float64(to.disk.free)-p.bytes >= minFreeShare*float64(to.disk.total)
-	return to.takes() && hasRoom && !slices.Contains(p.replicas, to)
+func (p *partition) canTake(to *broker) bool { return p.isNewTo(to) && p.fitsOn(to) && to.hasMemory() }
+
+func (p *partition) isNewTo(to *broker) bool { return to.takes() && !slices.Contains(p.replicas, to) }
+
+func (p *partition) fitsOn(to *broker) bool {
+	return to.disk.total == 0 || float64(to.disk.free)-p.bytes >= minFreeShare*float64(to.disk.total)
+}
+
+func (b *broker) hasMemory() bool {
+	return b.maxReplicas == 0 || b.load[replicaCount] < float64(b.maxReplicas)
 }
 
 func (c *cluster) hasBudget(p *partition, to *broker) bool {

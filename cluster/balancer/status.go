@@ -16,6 +16,8 @@ const (
 	Leaderless  Obstacle = "without a leader"
 	Reassigning Obstacle = "being reassigned"
 	NoBroker    Obstacle = "already on every other live broker"
+	NoRoom      Obstacle = "no other broker has the disk room"
+	NoMemory    Obstacle = "no other broker has the memory"
 )
 
 func obstacle(policy string, p *metadata.Partition) Obstacle {
@@ -61,13 +63,13 @@ type Stuck struct {
 	Obstacle Obstacle `json:"obstacle"`
 }
 
-// Describe needs no load, so any node can answer it.
-func Describe(image *metadata.Image, cfg *config.Broker) Status {
-	c := newCluster(image, cfg, new(loads), 0)
+// Describe takes every disk to have room, until its broker has reported.
+func (b *Balancer) Describe(image *metadata.Image, cfg *config.Broker) Status {
+	c := newCluster(image, cfg, &b.loads, 0)
 	status, index := Status{Enabled: cfg.Balancing().Enable, Brokers: make([]BrokerStatus, len(c.brokers))}, map[int32]*BrokerStatus{}
-	for i, b := range c.brokers {
-		status.Brokers[i] = BrokerStatus{ID: b.id, Rack: b.rack, Up: b.up, Drained: b.drained, Leaders: int(b.load[leaderCount])}
-		index[b.id] = &status.Brokers[i]
+	for i, broker := range c.brokers {
+		status.Brokers[i] = BrokerStatus{ID: broker.id, Rack: broker.rack, Up: broker.up, Drained: broker.drained, Leaders: int(broker.load[leaderCount])}
+		index[broker.id] = &status.Brokers[i]
 	}
 	next := 0
 	for topic := range image.Topics() {
@@ -95,11 +97,16 @@ func (s *BrokerStatus) count(c *cluster, p *partition, topic string, why Obstacl
 	if s.Up && !s.Drained || why == Reassigning {
 		return
 	}
-	if why == "" && !slices.ContainsFunc(c.brokers, p.canTake) {
-		why = NoBroker
-	}
-	if why == "" {
+	switch {
+	case why != "":
+	case slices.ContainsFunc(c.brokers, p.canTake):
 		return
+	case slices.ContainsFunc(c.brokers, func(b *broker) bool { return p.isNewTo(b) && p.fitsOn(b) }):
+		why = NoMemory
+	case slices.ContainsFunc(c.brokers, p.isNewTo):
+		why = NoRoom
+	default:
+		why = NoBroker
 	}
 	for i := len(s.Stuck) - 1; i >= 0 && s.Stuck[i].Topic == topic; i-- {
 		if s.Stuck[i].Obstacle == why {

@@ -72,6 +72,22 @@ func (b *balancing) with(r *reign, use func(*balancer.Balancer)) {
 	use(b.balancer)
 }
 
+// DescribeBalance asks the controller, which alone knows the brokers' disks. The answer shows all that image does.
+func (c *Client) DescribeBalance(ctx context.Context, image *metadata.Image) (*balancer.Status, error) {
+	rep, err := c.call(ctx, request{DescribeBalance: new(image.Revision)})
+	return rep.Balance, err
+}
+
+func (n *Node) describeBalance(ctx context.Context, r *reign, revision int64) (rep reply) {
+	image, err := n.opts.Images.Wait(ctx, revision)
+	if err != nil {
+		return reply{Err: errNotController}
+	}
+	cfg := n.opts.Config.WithDynamic(image.BrokerConfigs(none), nil)
+	n.balancing.with(r, func(b *balancer.Balancer) { rep.Balance = new(b.Describe(image, cfg)) })
+	return rep
+}
+
 // keepBalance reports this broker's load, and on the controller plans moves. It plans beside the
 // deciding goroutine, so that a large cluster's plan delays no election.
 func (n *Node) keepBalance(ctx context.Context) error {

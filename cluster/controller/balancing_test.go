@@ -292,7 +292,7 @@ func TestAUsersPlacementStaysUntilItIsReleased(t *testing.T) {
 	b.decide(func(m *machine) { m.handle(&reassign) })
 	b.configure("balancer.drained.brokers", "2")
 	b.expectRest(5)
-	stuck := balancer.Describe(b.image, b.cfg.WithDynamic(b.image.BrokerConfigs(none), nil)).Brokers[1].Stuck
+	stuck := b.stuckOn(2)
 	if !slices.Contains(stuck, balancer.Stuck{Topic: "t", Replicas: 1, Obstacle: balancer.Pinned}) {
 		t.Fatalf("the drain is said to be held by %v", stuck)
 	}
@@ -333,6 +333,27 @@ func TestNothingMovesOntoAFullDisk(t *testing.T) {
 		if b.balancer.Observe(&balancer.Report{Broker: 4, TotalBytes: 100 << 30, FreeBytes: 10 << 30}, b.image, b.now); b.plan() > 0 {
 			t.Fatal("replicas move to a broker with a tenth of its disk free")
 		}
+	}
+}
+
+func (b *balanced) stuckOn(broker int) []balancer.Stuck {
+	return b.balancer.Describe(b.image, b.cfg.WithDynamic(b.image.BrokerConfigs(none), nil)).Brokers[broker-1].Stuck
+}
+
+func TestADrainStopsAtTheOthersRoomAndMemoryAndSaysSo(t *testing.T) {
+	b := newBalanced(t, 1, "", "", "")
+	b.createTopics(1, 30)
+	req := b.registration(4, func(r *registration) { r.Broker.MaxReplicas = 12 })
+	b.decide(func(m *machine) { m.handle(&req) })
+	b.configure("balancer.drained.brokers", "1")
+	b.report()
+	b.balancer.Observe(&balancer.Report{Broker: 4, TotalBytes: 100 << 30, FreeBytes: 10 << 30}, b.image, b.now)
+	if stuck := b.stuckOn(1); !slices.Equal(stuck, []balancer.Stuck{{Topic: "topic0", Replicas: 30, Obstacle: balancer.NoRoom}}) {
+		t.Fatalf("with a full disk, the drain is said to be held by %v", stuck)
+	}
+	b.converge(1)
+	if stuck := b.stuckOn(1); !slices.Equal(stuck, []balancer.Stuck{{Topic: "topic0", Replicas: 18, Obstacle: balancer.NoMemory}}) {
+		t.Fatalf("with memory for 12 replicas, the drain is said to be held by %v", stuck)
 	}
 }
 

@@ -171,7 +171,7 @@ func (m *machine) setHealth(h *health) error {
 	if err != nil || h.Number < broker.HealthReport {
 		return err
 	}
-	broker.Stalled, broker.Slow, broker.HealthReport = h.Stalled, h.Slow, h.Number
+	broker.Stalled, broker.Slow, broker.Full, broker.HealthReport = h.Stalled, h.Slow, h.Full, h.Number
 	m.draft.SetBroker(broker.ID, broker)
 	offline := setOf(h.Offline)
 	m.settleBroker(broker.ID, func(id protocol.PartitionID, p *metadata.Partition) {
@@ -182,7 +182,7 @@ func (m *machine) setHealth(h *health) error {
 		setOffline(p, broker.ID, offline[id])
 	})
 	m.note(zap.WarnLevel, "broker's health changed", zap.Int32("broker", broker.ID),
-		zap.Bool("stalled", h.Stalled), zap.Bool("slow", h.Slow), zap.Int("offlineReplicas", len(h.Offline)))
+		zap.Bool("stalled", h.Stalled), zap.Bool("slow", h.Slow), zap.Bool("full", h.Full), zap.Int("offlineReplicas", len(h.Offline)))
 	return nil
 }
 

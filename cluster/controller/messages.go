@@ -32,6 +32,7 @@ type request struct {
 	Reassign            []Reassignment            `json:",omitzero"`
 	Load                *balancer.Report          `json:",omitzero"`
 	Balance             []balancer.Move           `json:",omitzero"`
+	DescribeBalance     *int64                    `json:",omitzero"` // as of this revision or a later one
 	ChangeRecords       []metadata.RecordChange   `json:",omitzero"`
 	ChangeMirrors       []MirrorChange            `json:",omitzero"`
 
@@ -52,6 +53,7 @@ type reply struct {
 
 	Created         []CreatedTopic        `json:",omitzero"`
 	States          []*metadata.Partition `json:",omitzero"`
+	Balance         *balancer.Status      `json:",omitzero"`
 	FirstProducerID int64                 `json:",omitzero"`
 
 	// For heartbeats.
@@ -79,6 +81,7 @@ type health struct {
 	Number  int64 // rises with each report, so that one which comes late changes nothing
 	Stalled bool
 	Slow    bool
+	Full    bool `json:",omitzero"`
 	Offline []protocol.PartitionID
 }
 

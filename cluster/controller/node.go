@@ -45,6 +45,7 @@ type Local interface {
 	Stalled() bool
 	// Slow is called once every heartbeat.
 	Slow() bool
+	Full() bool
 }
 
 // Options configures a Node.
@@ -187,6 +188,8 @@ func (n *Node) serve(ctx context.Context, req request) reply {
 	case req.Load != nil:
 		n.balancing.with(r, func(b *balancer.Balancer) { b.Observe(req.Load, n.opts.Images.Image(), n.clock.Now()) })
 		return reply{}
+	case req.DescribeBalance != nil:
+		return n.describeBalance(ctx, r, *req.DescribeBalance)
 	default:
 		return r.submit(ctx, req)
 	}

@@ -202,6 +202,7 @@ func (n *testNode) LogEnds(partitions []protocol.PartitionID) (ends []LogEnd) {
 func (n *testNode) Offline() []protocol.PartitionID { return nil }
 func (n *testNode) Stalled() bool                   { return n.stalled.Load() }
 func (*testNode) Slow() bool                        { return false }
+func (*testNode) Full() bool                        { return false }
 
 func TestLoneNodeStartsAndRestartsWithoutWaiting(t *testing.T) {
 	inCluster(t, 1, func(c *testCluster) {

@@ -177,8 +177,10 @@ func (n *Node) checkRegistration() error {
 
 // reportHealth returns what the controller now knows, or nil if that is uncertain.
 func (n *Node) reportHealth(ctx context.Context, told *health) *health {
-	now := &health{Member: n.member(), Stalled: n.opts.Broker.Local.Stalled() || n.behind.Load(), Slow: n.opts.Broker.Local.Slow(), Offline: n.offline()}
-	if told != nil && told.Stalled == now.Stalled && told.Slow == now.Slow && slices.Equal(told.Offline, now.Offline) {
+	local := n.opts.Broker.Local
+	full := local.Full()
+	now := &health{Member: n.member(), Stalled: local.Stalled() || n.behind.Load(), Slow: local.Slow() || full, Full: full, Offline: n.offline()}
+	if told != nil && told.Stalled == now.Stalled && told.Slow == now.Slow && told.Full == now.Full && slices.Equal(told.Offline, now.Offline) {
 		return told
 	}
 	n.healthReports++

@@ -52,6 +52,7 @@ type Broker struct {
 	ShuttingDown bool     `json:"shuttingDown,omitempty"`
 	Stalled      bool     `json:"stalled,omitempty"` // a disk hangs
 	Slow         bool     `json:"slow,omitempty"`    // a disk holds writes up
+	Full         bool     `json:"full,omitempty"`    // it is Slow because a disk has no room
 	// MaxReplicas is how many partitions the broker has memory for, or 0 if it does not say.
 	MaxReplicas int64 `json:"maxReplicas,omitempty"`
 	// HealthReport numbers the latest of the process's reports on its disks.

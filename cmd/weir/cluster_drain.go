@@ -122,7 +122,7 @@ func (d drain) await(ctx context.Context) error {
 			return fmt.Errorf("the drain of broker %d was cancelled", d.node)
 		case stuck == broker.Replicas:
 			return errors.Join(d.print(broker, stuckTable(broker)), fmt.Errorf(
-				"%s cannot leave broker %d: add --unpin for those that a user placed, or add a broker", terminal.Count(stuck, "replica"), d.node))
+				"%s cannot leave broker %d: add --unpin for those that a user placed, or add a broker, disk room or memory", terminal.Count(stuck, "replica"), d.node))
 		}
 		if !async.Sleep(ctx, drainPollPeriod) {
 			return ctx.Err()

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -33,7 +34,8 @@ type smallDisk struct {
 	acked []string
 }
 
-func newSmallDisk(t *testing.T) *smallDisk {
+// newSmallDisk gives the cluster's other nodes ordinary directories.
+func newSmallDisk(t *testing.T, nodes int) *smallDisk {
 	h.WeirOnly(t, "Kafka writes until the disk is full, and then stops")
 	dir := t.TempDir()
 	image, mountPoint := filepath.Join(dir, "image"), filepath.Join(dir, "disk")
@@ -43,8 +45,13 @@ func newSmallDisk(t *testing.T) *smallDisk {
 	h.Until(t, "the filesystem to be mounted", func() bool { return len(holder.Lines()) > 0 || !holder.Running() })
 	require.True(t, holder.Running(), "this suite needs the right to mount a loop device")
 
-	c := h.Start(t, h.Options{NoStart: true, Place: func(n *h.Node) { n.LogDirs = []string{filepath.Join(mountPoint, "data")} },
-		Props: h.Props{"log.retention.check.interval.ms": "100", "log.cleaner.backoff.ms": "100", "offsets.topic.num.partitions": "2", "transaction.state.log.num.partitions": "2"}})
+	place := func(n *h.Node) {
+		if n.ID == 1 {
+			n.LogDirs = []string{filepath.Join(mountPoint, "data")}
+		}
+	}
+	c := h.Start(t, h.Options{Nodes: nodes, NoStart: true, Place: place,
+		Props: h.Props{"replica.lag.time.max.ms": "3600000", "log.retention.check.interval.ms": "100", "log.cleaner.backoff.ms": "100", "offsets.topic.num.partitions": "2", "transaction.state.log.num.partitions": "2"}})
 	d := &smallDisk{Cluster: c, t: t, node: c.Node(1), root: fmt.Sprintf("/proc/%d/root%s", holder.PID(), mountPoint)}
 	d.node.Command = []string{"nsenter", "--mount", "--target", fmt.Sprint(holder.PID()), h.WeirCommand().Path}
 	require.NoError(t, c.Start())
@@ -108,7 +115,7 @@ func (d *smallDisk) expectWritesToResume() {
 }
 
 func TestAFillingDiskRefusesProducersAndNothingElse(t *testing.T) {
-	d := newSmallDisk(t)
+	d := newSmallDisk(t, 1)
 	admin := d.Admin(t)
 	expiring, doomed, paid := d.CreateTopic(t, 1, "segment.bytes=1048576"), d.CreateTopic(t, 1), d.CreateTopic(t, 1)
 	compacted := d.CreateTopic(t, 1, "segment.bytes=1048576", "cleanup.policy=compact", "min.compaction.lag.ms=3600000")
@@ -158,8 +165,29 @@ func TestAFillingDiskRefusesProducersAndNothingElse(t *testing.T) {
 	require.NotContains(t, d.node.Log(), "offline")
 }
 
+func TestANodeWithAnAlmostFullDiskLeavesWritesToTheOthers(t *testing.T) {
+	d := newSmallDisk(t, 3)
+	topic, writer := d.CreateTopic(t, 3), d.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()))
+	writeUntilInSyncAre := func(replicas int) {
+		h.Until(t, fmt.Sprint(replicas, " in-sync replicas"), func() bool {
+			for partition := range int32(3) {
+				require.NoError(t, writer.ProduceSync(h.Context(t), &kgo.Record{Topic: topic, Partition: partition, Value: make([]byte, 100_000)}).FirstErr())
+			}
+			return !slices.ContainsFunc(d.Metadata(t, topic).Topics[0].Partitions, func(p kmsg.MetadataResponseTopicPartition) bool { return len(p.ISR) != replicas })
+		})
+	}
+	writeUntilInSyncAre(3)
+	var space syscall.Statfs_t
+	require.NoError(t, syscall.Statfs(d.root, &space))
+	hog, err := d.squeeze(int(space.Bavail)*int(space.Bsize) - 10*mib)
+	require.NoError(t, err)
+	writeUntilInSyncAre(2)
+	require.NoError(t, os.Remove(hog))
+	writeUntilInSyncAre(3)
+}
+
 func TestADiskThatAnotherProgramFillsLosesNothingAcknowledged(t *testing.T) {
-	d := newSmallDisk(t)
+	d := newSmallDisk(t, 1)
 	conn := h.Connect(t, d.node.Addr)
 	for range 20 {
 		require.NoError(t, d.write(conn, d.topic, 100_000))

@@ -1,0 +1,24 @@
+package replication
+
+import (
+	"testing"
+	"time"
+)
+
+func TestAFollowerWithoutRoomStillFollowsTheLogsStart(t *testing.T) {
+	r := newRig(t, 1, nil)
+	r.produce("a", true)
+	r.produce("b", true)
+	r.settle(2, 3)
+	r.setISR(1, 2)
+	r.nodes[3].disk.SetCapacity(1)
+	r.nodes[3].store.Maintain()
+	r.produce("c", true)
+	r.sync(1)
+	_, err := r.replica(1).DeleteRecords(1, &result{}, time.Time{})
+	r.must(err)
+	r.settle(2, 3)
+	if offsets := r.replica(3).Log().Offsets(); !r.nodes[3].Full() || offsets.Start != 1 || offsets.End != 2 {
+		t.Fatalf("the follower has %+v, and is full: %v", offsets, r.nodes[3].Full())
+	}
+}
