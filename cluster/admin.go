@@ -26,10 +26,7 @@ func Connect(cfg *config.Broker, log *zap.Logger) (*Admin, error) {
 }
 
 func dialQuorum(cfg *config.Broker, peers *peer.Client, log *zap.Logger) (_ *Quorum, err error) {
-	q := &Quorum{peers: peers, external: len(cfg.Etcd.Endpoints) > 0}
-	for _, v := range cfg.Voters {
-		q.addresses = append(q.addresses, v.Address())
-	}
+	q := &Quorum{peers: peers, external: len(cfg.Etcd.Endpoints) > 0, addresses: cfg.VoterAddresses()}
 	if q.external {
 		q.store, err = etcd.DialExternal(cfg.Etcd, log)
 	} else {

@@ -45,13 +45,9 @@ func Restore(ctx context.Context, cfg *config.Broker, log *zap.Logger, image *me
 
 // checkStopped fails if a controller of the cluster answers.
 func checkStopped(ctx context.Context, cfg *config.Broker, image *metadata.Image) error {
-	var addresses []string
-	for _, v := range cfg.Voters {
-		addresses = append(addresses, v.Address())
-	}
 	peers := peer.NewClient(controllerDialer(cfg))
 	defer peers.Close()
-	return errors.Join(inParallel(addresses, func(address string) error {
+	return errors.Join(inParallel(cfg.VoterAddresses(), func(address string) error {
 		if s, err := askAt(ctx, peers, address); err == nil && s.HasEtcd && s.ClusterID == image.ClusterID {
 			return fmt.Errorf("node %d is running at %s: stop every node first", s.NodeID, address)
 		}

@@ -31,6 +31,14 @@ func (b *Broker) readTopology(host machine) error {
 
 func (b *Broker) alone() bool { return len(b.Voters) == 0 && len(b.Etcd.Endpoints) == 0 }
 
+// VoterAddresses returns the host:port of each voter.
+func (b *Broker) VoterAddresses() (addresses []string) {
+	for _, v := range b.Voters {
+		addresses = append(addresses, v.Address())
+	}
+	return addresses
+}
+
 func (b *Broker) readNodeID() error {
 	static := b.values.static
 	if static["broker.id"] == "-1" { // Kafka's way to leave it unset

@@ -37,7 +37,7 @@ func TestClusterLeavesAloneOneWhosePrefixLiesInsideItsOwn(t *testing.T) {
 	expect("a read", "configs/group/a/clock topics/t", keys, err)
 	keys = nil
 	caughtUp := errors.New("caught up")
-	if err := outer.Watch(t.Context(), 0, func(changes []metadata.KeyValue, revision int64) error {
+	if err := outer.Follow(t.Context(), 0, func() {}, func(changes []metadata.KeyValue, revision int64) error {
 		if keys = append(keys, changes...); revision == last {
 			return caughtUp
 		}

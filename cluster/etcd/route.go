@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 )
 
 var (
@@ -149,27 +148,4 @@ type interruptedError struct{ reason error }
 
 func (e *interruptedError) Error() string {
 	return "request to etcd interrupted: " + e.reason.Error()
-}
-
-// Store returns a store that reaches this member without a socket. Close it before the member.
-func (s *Server) Store() *Store {
-	client := v3client.New(s.etcd)
-	store := newStore(embeddedPrefix, embeddedHistory, s.log)
-	store.local, store.localClient = s, client
-	changed := s.etcd.LeaderChangedNotify()
-	store.router.switchTo(client, nil)
-	store.workers.Go(func() {
-		for {
-			select {
-			case <-changed:
-				changed = s.etcd.LeaderChangedNotify()
-				store.router.renew(client, errLeaderChanged)
-			case <-store.ctx.Done():
-				store.router.switchTo(nil, errClosed)
-				_ = client.Close() // without a connection it only reports its own cancellation
-				return
-			}
-		}
-	})
-	return store
 }

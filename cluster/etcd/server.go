@@ -10,7 +10,6 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -18,13 +17,13 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/types"
 	serverconfig "go.etcd.io/etcd/server/v3/config"
 	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.etcd.io/etcd/server/v3/features"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
 	"github.com/weirmq/weir/security"
 )
@@ -208,37 +207,32 @@ func (s *Server) Close() error {
 	return s.network().close()
 }
 
-// routineErrors start the messages that etcd logs as errors although they are retried or returned.
-var routineErrors = []string{"rejecting promote learner", "bootstrap failed", "Failed to monitor cluster version", "Applying configuration change failed", "Validation on configuration change failed", "failed to update storage version"}
-
-// quiet keeps only etcd's errors. Its warnings describe elections and lost peers, which weir reports itself.
-func quiet(logger *zap.Logger) *zap.Logger {
-	return logger.Named("etcd").WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core { return quietCore{core} }))
-}
-
-type quietCore struct{ zapcore.Core }
-
-func (c quietCore) Enabled(level zapcore.Level) bool {
-	return level >= zapcore.ErrorLevel && c.Core.Enabled(level)
-}
-
-func (c quietCore) With(fields []zapcore.Field) zapcore.Core { return quietCore{c.Core.With(fields)} }
-
-func (c quietCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
-	if !c.Enabled(entry.Level) {
-		return checked
-	}
-	for _, prefix := range routineErrors {
-		if strings.HasPrefix(entry.Message, prefix) {
-			return checked
-		}
-	}
-	return c.Core.Check(entry, checked)
-}
-
 func memberURL(address string) url.URL {
 	if address == "" {
 		address = noAddress
 	}
 	return url.URL{Scheme: "http", Host: address}
+}
+
+// Store returns a store that reaches this member without a socket. Close it before the member.
+func (s *Server) Store() *Store {
+	client := v3client.New(s.etcd)
+	store := newStore(embeddedPrefix, embeddedHistory, s.log)
+	store.local, store.localClient = s, client
+	changed := s.etcd.LeaderChangedNotify()
+	store.router.switchTo(client, nil)
+	store.workers.Go(func() {
+		for {
+			select {
+			case <-changed:
+				changed = s.etcd.LeaderChangedNotify()
+				store.router.renew(client, errLeaderChanged)
+			case <-store.ctx.Done():
+				store.router.switchTo(nil, errClosed)
+				_ = client.Close() // without a connection it only reports its own cancellation
+				return
+			}
+		}
+	})
+	return store
 }

@@ -114,7 +114,7 @@ func TestWatchReachesEveryCommitUntilCompacted(t *testing.T) {
 			t.Errorf("last write at %d, want %d", got, last)
 		}
 		seen, caughtUp := "", errors.New("caught up")
-		err := store.Watch(t.Context(), first, func(changes []metadata.KeyValue, revision int64) error {
+		err := store.Follow(t.Context(), first, func() {}, func(changes []metadata.KeyValue, revision int64) error {
 			for _, kv := range changes {
 				seen += fmt.Sprintf("%s=%s,%t ", kv.Key, kv.Value, kv.Deleted)
 			}
@@ -129,7 +129,7 @@ func TestWatchReachesEveryCommitUntilCompacted(t *testing.T) {
 		if err := store.compact(t.Context(), last); err != nil {
 			t.Fatal(err)
 		}
-		if err := store.Watch(t.Context(), first, nil); !errors.Is(err, metadata.ErrCompacted) {
+		if err := store.Follow(t.Context(), first, func() {}, nil); !errors.Is(err, metadata.ErrCompacted) {
 			t.Errorf("got %v after compaction", err)
 		}
 	})
@@ -141,7 +141,7 @@ func TestHistoryIsCompactedAfterWrites(t *testing.T) {
 	store.workers.Go(func() { store.compactHistory(0) })
 	for seen := errors.New("history is there"); ; {
 		must(store.Commit(t.Context(), put("k", "v")))
-		if err := store.Watch(t.Context(), 1, func([]metadata.KeyValue, int64) error { return seen }); errors.Is(err, metadata.ErrCompacted) {
+		if err := store.Follow(t.Context(), 1, func() {}, func([]metadata.KeyValue, int64) error { return seen }); errors.Is(err, metadata.ErrCompacted) {
 			return
 		}
 	}

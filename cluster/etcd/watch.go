@@ -15,12 +15,8 @@ const maxMergedChanges = 10_000
 
 var errWatchEnded = errors.New("the watch of etcd ended")
 
-// Watch implements metadata.Store.
-func (s *Store) Watch(ctx context.Context, after int64, each func([]metadata.KeyValue, int64) error) error {
-	return s.Follow(ctx, after, func() {}, each)
-}
-
-// Follow is Watch, and calls established whenever etcd has accepted the watch. Changes made from
+// Follow passes on every change after a revision, in order and in whole transactions, until ctx ends or
+// each or the watch fails. It calls established whenever etcd has accepted the watch. Changes made from
 // then on arrive at once; earlier ones wait for etcd's next catch-up, up to 100 ms later.
 func (s *Store) Follow(ctx context.Context, after int64, established func(), each func([]metadata.KeyValue, int64) error) error {
 	w := watch{store: s, after: after, established: established, each: each}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/weirmq/weir/protocol"
+	"github.com/weirmq/weir/protocol/varint"
 )
 
 // Format is the version of the values that this binary writes, and the highest that it reads.
@@ -108,50 +109,33 @@ func (p *Partition) flags() (flags int64) {
 }
 
 func appendPartition(dst []byte, p *Partition) []byte {
-	dst = binary.AppendVarint(dst, p.flags())
-	for _, field := range [...]int32{p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.MinISR} {
-		dst = binary.AppendVarint(dst, int64(field))
-	}
-	dst = binary.AppendVarint(dst, p.LeaderBrokerEpoch)
+	dst = varint.Append(dst, p.flags(), int64(p.Leader), int64(p.LeaderEpoch), int64(p.PartitionEpoch), int64(p.MinISR), p.LeaderBrokerEpoch)
 	for _, list := range p.lists() {
-		dst = binary.AppendVarint(dst, int64(len(*list)))
+		dst = varint.Append(dst, int64(len(*list)))
 		for _, id := range *list {
-			dst = binary.AppendVarint(dst, int64(id))
+			dst = varint.Append(dst, int64(id))
 		}
 	}
 	return dst
 }
 
 func decodePartition(record []byte) (*Partition, error) {
-	short := false
-	next := func() int64 {
-		value, n := binary.Varint(record)
-		if n <= 0 {
-			short = true
-			return 0
-		}
-		record = record[n:]
-		return value
-	}
-	p, flags := new(Partition), next()
+	r := varint.NewReader(record)
+	p, flags := new(Partition), r.Int()
 	for bit, field := range p.flagFields() {
 		*field = flags&(1<<bit) != 0
 	}
-	p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.MinISR = int32(next()), int32(next()), int32(next()), int32(next())
-	p.LeaderBrokerEpoch = next()
+	p.Leader, p.LeaderEpoch, p.PartitionEpoch, p.MinISR = int32(r.Int()), int32(r.Int()), int32(r.Int()), int32(r.Int())
+	p.LeaderBrokerEpoch = r.Int()
 	for _, list := range p.lists() {
-		count := next()
-		if count < 0 || count > int64(len(record)) {
-			return nil, errMalformed
-		}
-		if count > 0 {
+		if count := r.Count(); count > 0 {
 			*list = make([]int32, count)
 		}
 		for i := range *list {
-			(*list)[i] = int32(next())
+			(*list)[i] = int32(r.Int())
 		}
 	}
-	if short || len(record) > 0 {
+	if !r.Complete() {
 		return nil, errMalformed
 	}
 	for i, id := range p.Replicas[:min(len(p.Replicas), replicaFlags)] {

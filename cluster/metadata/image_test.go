@@ -24,7 +24,7 @@ func partitions(count int) []*Partition {
 }
 
 // write commits next, and returns what a watcher that had prev sees after each transaction.
-func write(t *testing.T, store Store, prev, next *Image, each func(*Image)) *Image {
+func write(t *testing.T, store *MemoryStore, prev, next *Image, each func(*Image)) *Image {
 	t.Helper()
 	last, err := next.Diff(prev).Commit(t.Context(), store, Guard{Key: ElectionKey}, prev.Revision)
 	if err != nil {

@@ -86,7 +86,7 @@ func (s *MemoryStore) apply(changes []KeyValue, op Op, revision int64) []KeyValu
 	return changes
 }
 
-// Watch implements Store.
+// Watch passes on every change after a revision, a transaction at a time, until ctx ends or each fails.
 func (s *MemoryStore) Watch(ctx context.Context, after int64, each func([]KeyValue, int64) error) error {
 	for {
 		s.mu.Lock()

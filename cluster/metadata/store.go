@@ -26,9 +26,6 @@ type Store interface {
 	// Commit applies txn atomically and returns its revision. After any error but ErrConflict the
 	// transaction may have committed, or may yet.
 	Commit(ctx context.Context, txn Txn) (int64, error)
-	// Watch passes on every change after a revision, in order and in whole transactions, until ctx
-	// ends or each or the watch fails.
-	Watch(ctx context.Context, after int64, each func(changes []KeyValue, revision int64) error) error
 }
 
 // KeyValue is the state of a key, or a change to it.
