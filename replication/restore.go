@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -51,7 +52,8 @@ func (m *Manager) RestoreBadRanges(fetch FetchFrom) (left bool) {
 			switch m.unrestored[bad] = reported[bad]; {
 			case err == nil:
 				m.log.Warn("repaired a damaged segment", fields...)
-			case !errors.Is(err, storage.ErrChanged) && !reported[bad]:
+			case errors.Is(err, storage.ErrChanged), p.dropExpiredDamage(fetch):
+			case !reported[bad]:
 				m.unrestored[bad] = true
 				m.log.Error("cannot repair damaged records; they stay unreadable until a replica with a sound copy is in sync, or 'weir log salvage' gives them up",
 					append(fields, zap.Error(err))...)
@@ -61,23 +63,32 @@ func (m *Manager) RestoreBadRanges(fetch FetchFrom) (left bool) {
 	return len(m.options.Store.WithBadRanges()) > 0
 }
 
-// copyRange is a storage.Source. It asks only replicas that could be elected, since any other may
-// hold the history of a leader that an unclean election has overruled. One takes up where another failed.
-func (p *Partition) copyRange(fetch FetchFrom, from, upto int64, each func(protocol.Batch) error) error {
+// otherEligibleReplicas returns those that could be elected, since any other may hold the history of a leader that an
+// unclean election has overruled. The state is nil unless this replica could be elected too.
+func (p *Partition) otherEligibleReplicas() (*metadata.Partition, []int32) {
 	p.mu.Lock()
-	state := p.state
-	p.mu.Unlock()
-	if state == nil {
-		return storage.ErrChanged
+	defer p.mu.Unlock()
+	if p.state == nil {
+		return nil, nil
 	}
-	eligible := slices.Concat(state.ISR, state.ELR)
-	if !slices.Contains(eligible, p.manager.self) {
+	eligible := slices.Concat(p.state.ISR, p.state.ELR)
+	i := slices.Index(eligible, p.manager.self)
+	if i < 0 {
+		return nil, nil
+	}
+	return p.state, slices.Delete(eligible, i, i+1)
+}
+
+// copyRange is a storage.Source. One replica takes up where another failed.
+func (p *Partition) copyRange(fetch FetchFrom, from, upto int64, each func(protocol.Batch) error) error {
+	state, others := p.otherEligibleReplicas()
+	if state == nil {
 		return storage.ErrChanged // It catches up first, and so learns how the transactions in the range ended.
 	}
 	var failures []error
-	for _, node := range eligible {
+	for _, node := range others {
 		var err error
-		for node != p.manager.self && from < upto && err == nil {
+		for from < upto && err == nil {
 			err = p.copyPiece(fetch, node, state, &from, upto, each)
 		}
 		if err != nil {
@@ -96,25 +107,9 @@ func (p *Partition) copyRange(fetch FetchFrom, from, upto int64, each func(proto
 
 // copyPiece makes one fetch, and moves *from past what it has dealt with.
 func (p *Partition) copyPiece(fetch FetchFrom, node int32, state *metadata.Partition, from *int64, upto int64, each func(protocol.Batch) error) error {
-	at := kmsg.NewFetchRequestTopicPartition()
-	at.Partition, at.CurrentLeaderEpoch, at.FetchOffset, at.PartitionMaxBytes = p.id.Index, state.LeaderEpoch, *from, restoreFetchBytes
-	req := kmsg.NewPtrFetchRequest()
-	req.Version, req.ReplicaID, req.MaxBytes = restoreFetchVersion, DebugReplica, restoreFetchBytes
-	req.Topics = []kmsg.FetchRequestTopic{{TopicID: p.id.Topic, Partitions: []kmsg.FetchRequestTopicPartition{at}}}
-	stable := *from < p.log.Offsets().LastStable
-	if stable {
-		req.IsolationLevel = 1 // for the list of aborted transactions
-	}
-	resp, err := fetch(node, req)
+	reply, err := p.readReplica(fetch, node, state, *from)
 	if err != nil {
 		return err
-	}
-	if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
-		return errors.Join(errors.New("its reply lacks the partition"), kerr.ErrorForCode(resp.ErrorCode))
-	}
-	reply := &resp.Topics[0].Partitions[0]
-	if reply.ErrorCode != 0 {
-		return kerr.ErrorForCode(reply.ErrorCode)
 	}
 	if len(reply.RecordBatches) == 0 {
 		return fmt.Errorf("it has committed nothing from offset %d on", *from)
@@ -138,6 +133,57 @@ func (p *Partition) copyPiece(fetch FetchFrom, node int32, state *metadata.Parti
 		*from = b.NextOffset()
 	}
 	return nil
+}
+
+func (p *Partition) readReplica(fetch FetchFrom, node int32, state *metadata.Partition, from int64) (*kmsg.FetchResponseTopicPartition, error) {
+	at := kmsg.NewFetchRequestTopicPartition()
+	at.Partition, at.CurrentLeaderEpoch, at.FetchOffset, at.PartitionMaxBytes = p.id.Index, state.LeaderEpoch, from, restoreFetchBytes
+	req := kmsg.NewPtrFetchRequest()
+	req.Version, req.ReplicaID, req.MaxBytes = restoreFetchVersion, DebugReplica, restoreFetchBytes
+	req.Topics = []kmsg.FetchRequestTopic{{TopicID: p.id.Topic, Partitions: []kmsg.FetchRequestTopicPartition{at}}}
+	if from < p.log.Offsets().LastStable {
+		req.IsolationLevel = 1 // for the list of aborted transactions
+	}
+	resp, err := fetch(node, req)
+	if err != nil {
+		return nil, err
+	}
+	if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
+		return nil, errors.Join(errors.New("its reply lacks the partition"), kerr.ErrorForCode(resp.ErrorCode))
+	}
+	reply := &resp.Topics[0].Partitions[0]
+	return reply, kerr.ErrorForCode(reply.ErrorCode)
+}
+
+// dropExpiredDamage moves the log's start past the damage that retention or a deletion has removed from every other
+// eligible replica, as the election of any of them would. No copy will ever come, and followers cannot fetch past it.
+// It reports whether the start moved.
+func (p *Partition) dropExpiredDamage(fetch FetchFrom) bool {
+	state, others := p.otherEligibleReplicas()
+	offsets, gone := p.log.Offsets(), int64(math.MaxInt64)
+	for _, node := range others {
+		reply, err := p.readReplica(fetch, node, state, offsets.HighWatermark)
+		if err != nil {
+			return false
+		}
+		gone = min(gone, reply.LogStartOffset)
+	}
+	start := offsets.Start
+	for _, bad := range p.log.BadRanges() {
+		if len(others) > 0 && bad.From < gone {
+			start = max(start, min(bad.Upto, gone))
+		}
+	}
+	fx := p.manager.newEffects()
+	defer fx.run()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if start == offsets.Start || p.state != state || p.closed != nil || p.log.AdvanceStart(start) != nil {
+		return false
+	}
+	p.manager.log.Warn("expiring damaged records that the other replicas have expired", zap.Stringer("partition", p.name), zap.Int64("start", start))
+	p.markWatchers(everyone, fx)
+	return true
 }
 
 // abortedAtSource holds the first offset of each producer's aborted transactions in one reply, in order.

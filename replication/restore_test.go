@@ -83,6 +83,30 @@ func TestDamageWaitsForASoundCopyThatCouldBeElected(t *testing.T) {
 	r.expectLog("abcd", 1, 2, 3)
 }
 
+func TestDamageExpiresOnceEveryOtherEligibleReplicaHasExpiredIt(t *testing.T) {
+	r := storedRig(t)
+	r.rot(1, 1)
+	r.rot(3, 1)
+	r.must(r.replica(2).log.AdvanceStart(2))
+	if left, start := r.restore(1), r.replica(1).log.Offsets().Start; !left || start != 0 {
+		t.Fatalf("while node 3 keeps those offsets, damage left is %v and the log starts at %d", left, start)
+	}
+	r.setISR(1, 2)
+	r.restore(1)
+	if left, start := r.restore(1), r.replica(1).log.Offsets().Start; left || start != 2 {
+		t.Fatalf("damage left is %v and the log starts at %d, want none and 2", left, start)
+	}
+}
+
+func TestOnlyCopyOfDamagedRecordsIsKept(t *testing.T) {
+	r := storedRig(t)
+	r.change(func(p *metadata.Partition) { p.ISR, p.ELR = []int32{1}, nil })
+	r.rot(1, 1)
+	if left, start := r.restore(1), r.replica(1).log.Offsets().Start; !left || start != 0 {
+		t.Fatalf("damage left is %v and the log starts at %d", left, start)
+	}
+}
+
 func TestRestoreBringsNoAbortedRecordsThatThisReplicaNeverKnew(t *testing.T) {
 	r := newRig(t, 1, nil)
 	batches := []protocol.Batch{
