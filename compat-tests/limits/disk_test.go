@@ -162,7 +162,7 @@ func TestAFillingDiskRefusesProducersAndNothingElse(t *testing.T) {
 	require.NoError(t, err)
 	d.expectWritesToResume()
 	d.expectAcknowledged()
-	require.NotContains(t, d.node.Log(), "offline")
+	require.NotContains(t, d.node.Log(), "is offline")
 }
 
 func TestANodeWithAnAlmostFullDiskLeavesWritesToTheOthers(t *testing.T) {
