@@ -135,7 +135,7 @@ func (w *queueWorker) exchange() error {
 
 // serve runs on the broker.
 func (w *queueWorker) serve(t *task, req *kmsg.ShareFetchRequest) (*kmsg.ShareFetchResponse, error) {
-	p := w.broker
+	p, flips := w.broker, w.counts["bit flipped"]
 	r := p.shares.BeginFetch(req, share.Caller{Connection: &w.connection, MayRead: func(string) bool { return true }, Unsure: true}, p.clock())
 	for !r.Poll(p.clock()) {
 		changed := r.Changed()
@@ -148,6 +148,11 @@ func (w *queueWorker) serve(t *task, req *kmsg.ShareFetchRequest) (*kmsg.ShareFe
 			err = errors.Join(err, data.readSpans(records[0]))
 			topic.Partitions[i].Records, records = data.bytes, records[1:]
 		}
+	}
+	if p.rots() && w.counts["bit flipped"] != flips {
+		// The records were checked before the wait. A real node sends them from its page cache, which
+		// the simulated disk lacks, so this reply is lost instead.
+		err = errors.Join(err, errRefused)
 	}
 	return &r.Response, err
 }
