@@ -24,6 +24,9 @@ type consumer struct {
 	positions map[int32]*position
 	checker   checker
 	consumed  atomic.Int64
+	request   *kmsg.FetchRequest
+	response  kmsg.FetchResponse
+	moved     []kmsg.FetchRequestTopicPartition // all that an incremental fetch names
 }
 
 // position is what must come next on a partition.
@@ -45,49 +48,54 @@ func newConsumer(addr string, t *topic, offsets map[int32]int64, check checker) 
 	if err != nil {
 		return nil, err
 	}
-	c := &consumer{wire: w, topic: t, positions: map[int32]*position{}, checker: check}
+	request := kmsg.NewPtrFetchRequest()
+	request.Version, request.MaxWaitMillis, request.MinBytes, request.MaxBytes, request.SessionEpoch = 17, 500, 1, 50<<20, 0
+	c := &consumer{wire: w, topic: t, positions: map[int32]*position{}, checker: check, request: request}
 	for partition, offset := range offsets {
 		c.positions[partition] = &position{offset: offset, sequences: map[int64]int32{}}
+		c.moved = append(c.moved, fetchFrom(partition, offset))
 	}
 	return c, nil
 }
 
 // run fetches until an error, such as the closing of its connection.
 func (c *consumer) run() error {
-	request := kmsg.NewPtrFetchRequest()
-	request.Version, request.MaxWaitMillis, request.MinBytes, request.MaxBytes, request.SessionEpoch = 17, 500, 1, 50<<20, 0
-	var moved []kmsg.FetchRequestTopicPartition // all that an incremental fetch names
-	for partition, at := range c.positions {
-		moved = append(moved, fetchFrom(partition, at.offset))
-	}
-	var response kmsg.FetchResponse
 	for {
-		if request.Topics = request.Topics[:0]; len(moved) > 0 {
-			request.Topics = append(request.Topics, kmsg.FetchRequestTopic{TopicID: c.topic.id, Partitions: moved})
-		}
-		if err := c.call(request, &response); err != nil {
+		if err := c.fetch(); err != nil {
 			return err
 		}
-		if response.ErrorCode != 0 || response.SessionID == 0 {
-			return errors.Join(errors.New("the broker keeps no fetch session"), kerr.ErrorForCode(response.ErrorCode))
-		}
-		request.SessionID, request.SessionEpoch, moved = response.SessionID, request.SessionEpoch+1, moved[:0]
-		var records int64
-		for _, t := range response.Topics {
-			for i := range t.Partitions {
-				p := &t.Partitions[i]
-				at := c.positions[p.Partition]
-				before := at.offset
-				if err := errors.Join(kerr.ErrorForCode(p.ErrorCode), c.checker.check(p.RecordBatches, at)); err != nil {
-					return fmt.Errorf("consuming partition %d at offset %d: %w", p.Partition, at.offset, err)
-				}
-				if at.offset > before {
-					moved, records = append(moved, fetchFrom(p.Partition, at.offset)), records+at.offset-before
-				}
+	}
+}
+
+// fetch makes one request, and checks and counts what it brings.
+func (c *consumer) fetch() error {
+	request, response := c.request, &c.response
+	if request.Topics = request.Topics[:0]; len(c.moved) > 0 {
+		request.Topics = append(request.Topics, kmsg.FetchRequestTopic{TopicID: c.topic.id, Partitions: c.moved})
+	}
+	if err := c.call(request, response); err != nil {
+		return err
+	}
+	if response.ErrorCode != 0 || response.SessionID == 0 {
+		return errors.Join(errors.New("the broker keeps no fetch session"), kerr.ErrorForCode(response.ErrorCode))
+	}
+	request.SessionID, request.SessionEpoch, c.moved = response.SessionID, request.SessionEpoch+1, c.moved[:0]
+	var records int64
+	for _, t := range response.Topics {
+		for i := range t.Partitions {
+			p := &t.Partitions[i]
+			at := c.positions[p.Partition]
+			before := at.offset
+			if err := errors.Join(kerr.ErrorForCode(p.ErrorCode), c.checker.check(p.RecordBatches, at)); err != nil {
+				return fmt.Errorf("consuming partition %d at offset %d: %w", p.Partition, at.offset, err)
+			}
+			if at.offset > before {
+				c.moved, records = append(c.moved, fetchFrom(p.Partition, at.offset)), records+at.offset-before
 			}
 		}
-		c.consumed.Add(records)
 	}
+	c.consumed.Add(records)
+	return nil
 }
 
 func fetchFrom(partition int32, offset int64) kmsg.FetchRequestTopicPartition {

@@ -28,6 +28,8 @@ var commonSettings = harness.Props{
 	"log.cleaner.backoff.ms":                "50",
 	"log.initial.task.delay.ms":             "0",
 	"group.consumer.assignment.interval.ms": "0",
+	// The sessions of past runs are evicted only after two minutes.
+	"max.incremental.fetch.session.cache.slots": "100000",
 }
 
 // tunedSettings fit Kafka's threads to the cores and let the kernel size its socket buffers.

@@ -27,6 +27,7 @@ type options struct {
 	inventoryCount     int
 	offsetCount        int
 	shrink             int
+	storedGB           float64
 	thorough           bool
 	coalesce           bool
 	spareController    bool
@@ -61,6 +62,7 @@ func (o *options) parse(args []string) error {
 	flags.IntVar(&o.inventoryCount, "inventory", 100_000, "partitions in the inventory scenario")
 	flags.IntVar(&o.offsetCount, "offsets", 1_000_000, "offsets in the coordinator-load scenario")
 	flags.IntVar(&o.shrink, "shrink", 1, "divide the sizes in metadata, topics1, topics3, many-groups and wide-failover by this")
+	flags.Float64Var(&o.storedGB, "stored", 20, "gigabytes in the large-log scenario")
 	flags.BoolVar(&o.thorough, "thorough", false, "keep measuring both configurations of Kafka after the first scenarios")
 	flags.BoolVar(&o.coalesce, "coalesce", true, "send requests that fall due together in one write")
 	flags.BoolVar(&o.spareController, "spare-controller", false, "kill and freeze a node that is not the controller")
@@ -84,8 +86,8 @@ func (o *options) parse(args []string) error {
 	if flags.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q: name scenarios with -scenarios", flags.Arg(0))
 	}
-	if min(o.runs, o.partitionCount, o.inventoryCount, o.shrink) < 1 || min(o.duration, o.soakTime) <= 0 {
-		return errors.New("-runs, -partitions, -inventory, -shrink, -duration and -soak must be positive")
+	if min(o.runs, o.partitionCount, o.inventoryCount, o.shrink) < 1 || min(o.duration, o.soakTime) <= 0 || o.storedGB <= 0 {
+		return errors.New("-runs, -partitions, -inventory, -shrink, -stored, -duration and -soak must be positive")
 	}
 	return errors.Join(
 		parseList(&o.scenarios, *scenarioList, oneOf(all)),

@@ -45,6 +45,7 @@ type Node struct {
 	Props          Props
 	Env            []string
 	Command        []string // if set, stands for the weir binary: another build, or one behind a wrapper
+	Wrapper        []string // if set, a command that is given either broker's command line, and becomes that process
 	cluster        *Cluster
 }
 
@@ -125,6 +126,9 @@ func (n *Node) Spawn() error {
 		return err
 	}
 	cmd := n.command()
+	if n.Wrapper != nil && cmd.Err == nil {
+		cmd = behind(n.Wrapper, cmd, cmd.Args)
+	}
 	cmd.Env = append(cmd.Environ(), n.Env...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = n.Dir, log, log
 	process, err := Spawn(cmd)
@@ -142,7 +146,12 @@ func (n *Node) command() *exec.Cmd {
 	if n.Command == nil {
 		return cmd
 	}
-	other := exec.Command(n.Command[0], slices.Concat(n.Command[1:], cmd.Args[1:])...)
+	return behind(n.Command, cmd, cmd.Args[1:])
+}
+
+// behind returns a command of prefix and then args, with cmd's environment.
+func behind(prefix []string, cmd *exec.Cmd, args []string) *exec.Cmd {
+	other := exec.Command(prefix[0], slices.Concat(prefix[1:], args)...)
 	other.Env = cmd.Env
 	return other
 }

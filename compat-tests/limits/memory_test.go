@@ -36,7 +36,7 @@ func newSiege(t *testing.T) *siege {
 	group := newCgroup(t)
 	c := h.Start(t, h.Options{NoStart: true, Props: h.Props{"metrics.address": "127.0.0.1:0"}})
 	s := &siege{Cluster: c, t: t, node: c.Node(1)}
-	s.node.Command = group.command()
+	s.node.Wrapper = group.Wrapper()
 	require.NoError(t, c.Start())
 	alive, died := context.WithCancel(t.Context())
 	s.alive = alive

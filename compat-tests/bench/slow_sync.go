@@ -1,0 +1,62 @@
+package main
+
+import (
+	"errors"
+	"os"
+
+	"github.com/weirmq/weir/compat-tests/harness"
+)
+
+const syncCalls = "fsync,fdatasync,syncfs,msync"
+
+// delayingSyncs adds 2 ms to each sync. A seccomp filter lets every other system call run at full speed,
+// and the tracer detaches, so the broker keeps the process ID and none of the tracer's CPU time.
+var delayingSyncs = []string{
+	"strace", "--daemonize", "--follow-forks", "--seccomp-bpf", "--output=" + os.DevNull, "--trace=" + syncCalls, "--inject=" + syncCalls + ":delay_exit=2ms",
+}
+
+// slowSync measures throughput as on a cloud volume, whose syncs are slow.
+func (b *bench) slowSync() error {
+	if err := b.fleet.retireAll(); err != nil {
+		return err
+	}
+	var contenders []*contender
+	for _, name := range b.weirAndOneKafka() {
+		c, err := b.startWith(name, func(n *harness.Node) { n.Wrapper = delayingSyncs })
+		if err != nil {
+			return err
+		}
+		contenders = append(contenders, c)
+	}
+	for _, s := range b.shapes {
+		title := s.name + ", 2 ms added to each sync"
+		r, err := b.warmThenAlternate(title, sidesOf(contenders, asShipped, bothSync), perCPUSecond, b.saturation(s, b.duration/2))
+		if err := errors.Join(err, b.fleet.deleteTopics()); err != nil {
+			return err
+		}
+		b.report(r.row(title, asShipped, perSecond, times(s.rateTarget)))
+		b.report(r.row(title, bothSync, perSecond, times(s.syncTarget)))
+	}
+	return b.fleet.retireAll()
+}
+
+// weirAndOneKafka names those of the two that the flags allow.
+func (b *bench) weirAndOneKafka() (names []string) {
+	for _, name := range b.brokers {
+		if name == weirName || name == b.oneKafka() {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// startWith starts one node of the named broker, once adjust has seen it.
+func (b *bench) startWith(name string, adjust func(*harness.Node)) (*contender, error) {
+	c, err := b.launch(name, 1)
+	if err != nil {
+		return nil, err
+	}
+	adjust(c.Nodes[0])
+	progress("starting %s in %s", name, c.Nodes[0].Dir)
+	return c, c.start()
+}
