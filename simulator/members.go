@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -116,7 +117,7 @@ func (m *member) commit() {
 	}
 	c := offsetCommit{group: memberGroup, partition: pick(m.simulation, m.owned...), member: m.Owner}
 	attempt := m.history.CommittingAs(c.partition.label, m.Owner)
-	err := request(m.task, m.groupCoordinator(), requestTimeout, c.serve)
+	err := request(m.task, m.groupCoordinator(), requestTimeout, func(t *task, p *process) error { return p.excuseIfDeposed(c.serve(t, p)) })
 	m.notef("%s commits for %s as %+v: %v", m.name, c.partition, m.Owner, err)
 	if m.expectOfGroup(err); err == nil {
 		m.history.CommittedAs(attempt)
@@ -131,13 +132,21 @@ func (s *simulation) groupCoordinator() int32 {
 
 // askGroups makes one attempt, which may be held for a rebalance.
 func askGroups[Q, R any](m *member, method func(*group.Coordinator, Q, func(R)), req Q, code func(R) int16) (R, error) {
+	var refusal error
 	resp, err := call(m.task, m.groupCoordinator(), memberSessionMs*time.Millisecond+requestTimeout, func(t *task, p *process) (R, error) {
-		return result(t, func(done func(R, error)) { method(p.groups, req, func(resp R) { done(resp, nil) }) })
+		resp, err := result(t, func(done func(R, error)) { method(p.groups, req, func(resp R) { done(resp, nil) }) })
+		refusal = p.excuseIfDeposed(kerr.ErrorForCode(code(resp)))
+		return resp, err
 	})
-	if err == nil {
-		err = kerr.ErrorForCode(code(resp))
+	return resp, cmp.Or(err, refusal)
+}
+
+// excuseIfDeposed lets a coordinator that has not heard of its successor miss a group that began there, as Kafka's does.
+func (p *process) excuseIfDeposed(err error) error {
+	if errors.Is(err, kerr.GroupIDNotFound) && p.latest().Partition(p.partitionNamed(protocol.OffsetsTopic, 0).id).Leader != p.id {
+		return kerr.NotCoordinator
 	}
-	return resp, err
+	return err
 }
 
 func asClient[Q, R any](method func(*group.Coordinator, group.Client, Q, func(R))) func(*group.Coordinator, Q, func(R)) {
