@@ -7,7 +7,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
-	"github.com/weirmq/weir/cluster"
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/quota"
@@ -53,7 +52,7 @@ func (n *Node) auditChanges(c *call, req kmsg.Request, resp kmsg.Response) {
 	if dry := reflect.ValueOf(req).Elem().FieldByName("ValidateOnly"); dry.IsValid() && dry.Bool() {
 		return
 	}
-	if req.Key() == kmsg.WriteTxnMarkers.Int16() && !cluster.Alone(n.static) && n.secret.AcceptsPlain() && n.may(c, acl.ClusterAction, acl.Cluster) {
+	if req.Key() == kmsg.WriteTxnMarkers.Int16() && !n.static.Alone() && n.secret.AcceptsPlain() && n.may(c, acl.ClusterAction, acl.Cluster) {
 		return // Without a secret this may be another node, which sends one for every transaction.
 	}
 	auditAccess(req, resp, record)

@@ -18,7 +18,7 @@ type Admin struct{ *Quorum }
 
 // Connect reaches the cluster that a node with this configuration would join.
 func Connect(cfg *config.Broker, log *zap.Logger) (*Admin, error) {
-	if Alone(cfg) {
+	if cfg.Alone() {
 		return nil, errors.New("no cluster is named: give a node's properties file, or --bootstrap-controller")
 	}
 	quorum, err := dialQuorum(cfg, peer.NewClient(controllerDialer(cfg)), log)
@@ -55,7 +55,7 @@ var errNoMetadata = errors.New("etcd holds no cluster's metadata")
 // Reclaim frees the space that etcd's history takes, and lifts the refusal of writes that a full
 // quota causes. A lone node must be stopped; a cluster must be running.
 func Reclaim(ctx context.Context, cfg *config.Broker, log *zap.Logger) error {
-	if Alone(cfg) {
+	if cfg.Alone() {
 		return withStoppedNode(cfg, func(h *home) error {
 			return withMember(ctx, serverOptions(cfg, h.etcdDir(), log), func(store *etcd.Store) error { return store.Reclaim(ctx, nil) })
 		})

@@ -4,16 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/cluster/etcd"
 	"github.com/weirmq/weir/cluster/metadata"
-	"github.com/weirmq/weir/cluster/peer"
-	"github.com/weirmq/weir/config"
-	"github.com/weirmq/weir/protocol"
 )
 
 // Health lists what is wrong with a cluster.
@@ -113,51 +107,4 @@ func (t *tally) appendTo(lines []string, condition string) []string {
 		return lines
 	}
 	return append(lines, fmt.Sprintf("partitions %s: %d, such as %s", condition, t.count, t.first))
-}
-
-// ProbeNode checks that the configured node, on this machine, has joined its cluster and answers.
-// For a lone node it also reports the partitions, which nothing else can see.
-func ProbeNode(ctx context.Context, cfg *config.Broker) (Health, error) {
-	if !cfg.IsBroker {
-		peers := peer.NewClient(controllerDialer(cfg))
-		defer peers.Close()
-		s, err := askAt(ctx, peers, localAddress(*cfg.ControllerListener))
-		if err == nil && !s.Joined {
-			err = errors.New("it has not joined its cluster yet")
-		}
-		return Health{}, err
-	}
-	socket, err := probeConn(ctx, cfg)
-	if errors.Is(err, errUnchecked) {
-		return Health{}, nil
-	}
-	if err != nil {
-		return Health{}, err
-	}
-	conn := protocol.NewConn(socket, "weir-health")
-	request := kmsg.NewPtrMetadataRequest()
-	request.Version = 12
-	if !Alone(cfg) {
-		request.Topics = []kmsg.MetadataRequestTopic{}
-	}
-	response, err := conn.RoundTrip(ctx, request)
-	if err != nil {
-		return Health{}, err // the connection is closed
-	}
-	var leaderless tally
-	for _, topic := range response.(*kmsg.MetadataResponse).Topics {
-		for _, p := range topic.Partitions {
-			if p.Leader == metadata.None && topic.Topic != nil {
-				leaderless.add(*topic.Topic, p.Partition)
-			}
-		}
-	}
-	return Health{Failures: leaderless.appendTo(nil, withoutLeader)}, conn.Close()
-}
-
-func localAddress(l config.Listener) string {
-	if l.Host == "" || net.ParseIP(l.Host).IsUnspecified() {
-		l.Host = "localhost"
-	}
-	return l.Address()
 }

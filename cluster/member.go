@@ -151,7 +151,7 @@ func (m *Member) openStore(ctx context.Context) (err error) {
 		m.quorum, err = dialQuorum(m.cfg, m.peers, m.log)
 	} else if err = m.takeSeat(ctx); err == nil {
 		m.quorum = &Quorum{store: m.server.Load().Store(), peers: m.peers, local: m.standing}
-		if !Alone(m.cfg) {
+		if !m.cfg.Alone() {
 			m.quorum.store.DetourWhenStuck(controllerDialer(m.cfg))
 		}
 	}
@@ -168,7 +168,7 @@ func (m *Member) controllerOptions(o Options) controller.Options {
 		Address: m.address, CanLead: m.cfg.IsController, ClusterID: m.past.Load().clusterID(),
 		Features: map[string]int16{"peer": peer.Version},
 	}
-	if !Alone(m.cfg) {
+	if !m.cfg.Alone() {
 		clusterID := func() string { return m.Image().ClusterID }
 		options.Transport = transport{nodeID: m.cfg.NodeID, clusterID: clusterID, small: m.peers, bulk: m.bulk}
 	}
@@ -180,9 +180,6 @@ func (m *Member) controllerOptions(o Options) controller.Options {
 	}
 	return options
 }
-
-// Alone reports whether cfg describes a lone node, whose etcd nothing outside its process can reach.
-func Alone(cfg *config.Broker) bool { return len(cfg.Voters) == 0 && len(cfg.Etcd.Endpoints) == 0 }
 
 // adopter returns the check that each image passes before the node acts on it.
 func (m *Member) adopter(o Options) func(*metadata.Image) error {

@@ -70,10 +70,10 @@ func (b *Broker) defaultListeners(host machine, controllerName string) {
 	case !b.IsBroker:
 	case host.container && advertised != "": // as Kafka's image does
 		defaults = splitList(listenerHost.ReplaceAllString(advertised, "://:$1"))
-	case host.container && b.alone():
+	case host.container && b.Alone():
 		defaults = []string{"PLAINTEXT://:9092"}
 		b.values.derived["advertised.listeners"] = "PLAINTEXT://localhost:9092"
-	case advertised != "" || !b.alone():
+	case advertised != "" || !b.Alone():
 		defaults = []string{"PLAINTEXT://:9092"}
 	default:
 		return
@@ -87,9 +87,9 @@ func (b *Broker) defaultListeners(host machine, controllerName string) {
 
 func (b *Broker) checkListenersFitRoles(controllerName string) error {
 	switch {
-	case b.alone() && b.ControllerListener != nil:
+	case b.Alone() && b.ControllerListener != nil:
 		return fmt.Errorf("listeners has the controller listener %s, but no cluster is named; %s, or remove that listener to run alone", controllerName, nameTheCluster)
-	case !b.alone() && b.IsController && b.ControllerListener == nil:
+	case !b.Alone() && b.IsController && b.ControllerListener == nil:
 		return fmt.Errorf("a node with the controller role needs a controller listener; add %s://host:port to listeners", controllerName)
 	case !b.IsController && b.ControllerListener != nil:
 		return fmt.Errorf("listeners has the controller listener %s, but the node lacks the controller role; remove the listener or add the role", controllerName)

@@ -52,7 +52,7 @@ func (b *Broker) Security(listener string) ListenerSecurity {
 	if l := findListener(b.Listeners, listener); l != nil {
 		s.Loopback = isLoopback(l.Host)
 	}
-	betweenNodes := !b.alone() && listener == b.InterBrokerListenerName
+	betweenNodes := !b.Alone() && listener == b.InterBrokerListenerName
 	if b.demandsSecret() {
 		s.NodesOnly = betweenNodes && !s.Authenticates() && b.authenticates() && b.view().get("inter.broker.listener.allow.anonymous") != "true"
 	} else {
@@ -106,7 +106,7 @@ func (b *Broker) checkSecurity() error {
 
 // sideDoor says why the nodes need a secret, if they lack one.
 func (b *Broker) sideDoor() string {
-	if b.alone() || b.demandsSecret() {
+	if b.Alone() || b.demandsSecret() {
 		return ""
 	}
 	between := []string{b.controllerListenerName()}

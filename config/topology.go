@@ -29,7 +29,8 @@ func (b *Broker) readTopology(host machine) error {
 	return b.readListeners(host)
 }
 
-func (b *Broker) alone() bool { return len(b.Voters) == 0 && len(b.Etcd.Endpoints) == 0 }
+// Alone reports whether this is a lone node, whose etcd nothing outside its process can reach.
+func (b *Broker) Alone() bool { return len(b.Voters) == 0 && len(b.Etcd.Endpoints) == 0 }
 
 // VoterAddresses returns the host:port of each voter.
 func (b *Broker) VoterAddresses() (addresses []string) {
@@ -48,7 +49,7 @@ func (b *Broker) readNodeID() error {
 	switch {
 	case nodeID != "" && brokerID != "" && nodeID != brokerID:
 		return fmt.Errorf("node.id=%s and broker.id=%s differ; remove broker.id", nodeID, brokerID)
-	case nodeID == "" && brokerID == "" && !b.alone():
+	case nodeID == "" && brokerID == "" && !b.Alone():
 		return errors.New("node.id is not set; give each node of the cluster its own")
 	case nodeID == "" && brokerID == "":
 		b.values.derived["node.id"] = "1"
@@ -71,9 +72,9 @@ func (b *Broker) readRoles() error {
 	switch {
 	case len(roles) == 0 || len(b.Voters) > 0 && !votersHaveIDs && !v.isSet("process.roles"):
 		return errors.New("process.roles names no role; set it to broker, controller or broker,controller")
-	case b.alone() && b.IsBroker != b.IsController:
+	case b.Alone() && b.IsBroker != b.IsController:
 		return fmt.Errorf("process.roles=%s needs other nodes; %s", roles[0], nameTheCluster)
-	case b.alone() && v.isSet("cluster.expected.size") && v.get("cluster.expected.size") != "1":
+	case b.Alone() && v.isSet("cluster.expected.size") && v.get("cluster.expected.size") != "1":
 		return fmt.Errorf("cluster.expected.size=%s needs other nodes; %s", v.get("cluster.expected.size"), nameTheCluster)
 	case votersHaveIDs && b.IsController && !isVoter:
 		return fmt.Errorf("node %d has the controller role but is not in controller.quorum.voters; add it there or set process.roles=broker", b.NodeID)

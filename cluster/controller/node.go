@@ -59,9 +59,7 @@ type Options struct {
 	CanLead   bool
 	// ClusterID is the cluster that this node belongs to, or empty if it has joined none.
 	ClusterID string
-	// Stamp, if set, is called with the cluster's ID before the node registers.
-	Stamp  func(clusterID string) error
-	Broker *BrokerOptions // nil on a node that is only a controller
+	Broker    *BrokerOptions // nil on a node that is only a controller
 	// Features gives the highest level of each format that this binary has, beyond this package's own.
 	Features  map[string]int16
 	Load      func() *balancer.Report // nil on a node that is only a controller

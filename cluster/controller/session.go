@@ -113,11 +113,6 @@ func (n *Node) register(ctx context.Context) (*registration, error) {
 	if err := checkClusterID(n.id(), n.opts.ClusterID, image.ClusterID); err != nil {
 		return nil, err
 	}
-	if n.opts.Stamp != nil {
-		if err := n.opts.Stamp(image.ClusterID); err != nil {
-			return nil, err
-		}
-	}
 	// A dead process with this ID is fenced within a session, or a few if the controller changes.
 	r := n.registration(image)
 	for waited := time.Duration(0); ; waited += n.timing.interval {

@@ -16,7 +16,7 @@ func newBackupCommand() *cobra.Command {
 		name: "backup", operand: "FILE", short: "Save the metadata to a file", timeout: 30 * time.Second, remote: true,
 	}.build(func(ctx context.Context, in invocation) (err error) {
 		var backup *cluster.Backup
-		if stopped || cluster.Alone(in.cfg) {
+		if stopped || in.cfg.Alone() {
 			backup, err = cluster.BackupStoppedNode(ctx, in.cfg, in.log)
 		} else {
 			err = in.withAdmin(func(admin *cluster.Admin) (err error) {

@@ -30,7 +30,7 @@ func newHealthCommand() *cobra.Command {
 		if local {
 			return healthReport{Status: "serving"}.print(in.cmd)
 		}
-		if !cluster.Alone(in.cfg) {
+		if !in.cfg.Alone() {
 			err = in.withAdmin(func(admin *cluster.Admin) (err error) {
 				health, err = admin.Health(ctx)
 				return err

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weirmq/weir/cluster"
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/security"
 	"github.com/weirmq/weir/terminal"
@@ -79,7 +78,7 @@ func (r *configReport) describe(cfg *config.Broker, table *terminal.Table) {
 		r.Roles = append(r.Roles, "controller")
 	}
 	switch {
-	case cluster.Alone(cfg):
+	case cfg.Alone():
 		r.Metadata = "in this lone node"
 	case len(cfg.Voters) > 0:
 		r.Metadata = "embedded etcd with " + terminal.Count(len(cfg.Voters), "voter")
