@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -109,11 +110,14 @@ func startNode(t *testing.T, settings map[string]string) *testNode {
 	return n
 }
 
+// portsTried keeps parallel tests from being given the same ports.
+var portsTried atomic.Int32
+
 // freeAddresses stays below the ports that the kernel gives to outgoing connections, so that each
 // is still free when its node starts again.
 func freeAddresses(t *testing.T, count int) (addresses []string) {
-	for try := os.Getpid() * 20; len(addresses) < count; try++ {
-		address := fmt.Sprint("127.0.0.1:", 2000+try%3000)
+	for len(addresses) < count {
+		address := fmt.Sprint("127.0.0.1:", 2000+(os.Getpid()*20+int(portsTried.Add(1)))%3000)
 		if socket, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address); err == nil {
 			check(t, socket.Close())
 			addresses = append(addresses, address)
