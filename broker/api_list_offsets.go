@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -19,20 +21,19 @@ var specialTimestamps = map[int64]int16{
 func (n *Node) listOffsets(c *call, req *kmsg.ListOffsetsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.ListOffsetsResponse)
 	finder := n.findTopics(c.ctx)
-	mentions := map[protocol.TopicPartition]int{}
-	for _, topic := range req.Topics {
-		for _, asked := range topic.Partitions {
-			mentions[protocol.TopicPartition{Topic: topic.Topic, Index: asked.Partition}]++
-		}
-	}
+	repeats := repeatedPartitions(req.Topics)
+	resp.Topics = make([]kmsg.ListOffsetsResponseTopic, 0, len(req.Topics))
 	for _, topic := range req.Topics {
 		results := make([]kmsg.ListOffsetsResponseTopicPartition, 0, len(topic.Partitions))
 		denied := n.authorize(c, acl.Describe, acl.Topic(topic.Topic))
 		for _, asked := range topic.Partitions {
 			name := protocol.TopicPartition{Topic: topic.Topic, Index: asked.Partition}
-			count := mentions[name]
-			if delete(mentions, name); count == 0 {
+			answered, repeated := repeats[name]
+			if answered {
 				continue // A repeated partition is refused once.
+			}
+			if repeated {
+				repeats[name] = true
 			}
 			results = append(results, kmsg.ListOffsetsResponseTopicPartition{Partition: asked.Partition, Offset: -1, Timestamp: -1, LeaderEpoch: -1})
 			result := &results[len(results)-1]
@@ -45,7 +46,7 @@ func (n *Node) listOffsets(c *call, req *kmsg.ListOffsetsRequest) kmsg.Response 
 				result.Offset = n.answerCleaningQuery(asked)
 			case denied != nil:
 				result.ErrorCode = protocol.CodeOf(denied)
-			case count > 1:
+			case repeated:
 				result.ErrorCode = kerr.InvalidRequest.Code
 			case asked.Timestamp < 0 && (!special || req.Version < since):
 				result.ErrorCode = kerr.UnsupportedVersion.Code
@@ -59,6 +60,30 @@ func (n *Node) listOffsets(c *call, req *kmsg.ListOffsetsRequest) kmsg.Response 
 		resp.Topics = append(resp.Topics, kmsg.ListOffsetsResponseTopic{Topic: topic.Topic, Partitions: results})
 	}
 	return resp
+}
+
+// repeatedPartitions maps each partition that is named twice to false. Sorting numbers costs a fraction of hashing names.
+func repeatedPartitions(topics []kmsg.ListOffsetsRequestTopic) map[protocol.TopicPartition]bool {
+	places, total := make(map[string]int, len(topics)), 0
+	for i := range topics {
+		places[topics[i].Topic] = i
+		total += len(topics[i].Partitions)
+	}
+	keys := make([]uint64, 0, total)
+	for i := range topics {
+		place := uint64(places[topics[i].Topic])
+		for j := range topics[i].Partitions {
+			keys = append(keys, place<<32|uint64(uint32(topics[i].Partitions[j].Partition)))
+		}
+	}
+	slices.Sort(keys)
+	repeats := map[protocol.TopicPartition]bool{}
+	for i := 1; i < len(keys); i++ {
+		if keys[i] == keys[i-1] {
+			repeats[protocol.TopicPartition{Topic: topics[keys[i]>>32].Topic, Index: int32(keys[i])}] = false
+		}
+	}
+	return repeats
 }
 
 func listOffset(finder *topicFinder, req *kmsg.ListOffsetsRequest, topic string,

@@ -49,6 +49,7 @@ func (n *Node) metadata(c *call, req *kmsg.MetadataRequest) kmsg.Response {
 		view.operations = func(topic string) int32 { return n.authorizedOperations(c, acl.Topic(topic)) }
 	}
 	if all {
+		resp.Topics = make([]kmsg.MetadataResponseTopic, 0, image.TopicCount())
 		for topic := range image.Topics() {
 			if n.may(c, acl.Describe, acl.Topic(topic.Name)) {
 				resp.Topics = append(resp.Topics, view.describe(topic))

@@ -23,6 +23,8 @@ type topicFinder struct {
 	caught bool
 	// unsure is set if catching up failed. Misses must then get a retriable error.
 	unsure bool
+	// last spares all but the first of a topic's partitions the catalog and its lock.
+	last *replication.Topic
 }
 
 func (n *Node) findTopics(ctx context.Context) topicFinder { return topicFinder{node: n, ctx: ctx} }
@@ -41,11 +43,13 @@ func (f *topicFinder) catchUp() bool {
 
 // holding returns the topic, or nil, after making sure of whether it has the partition.
 func (f *topicFinder) holding(ref replication.TopicRef, index int32) *replication.Topic {
-	topic := f.node.replicas.Topic(ref)
-	if !topic.Has(index) && f.catchUp() {
-		return f.node.replicas.Topic(ref)
+	if t := f.last; t.Has(index) && (ref.ByID && t.ID == ref.ID || !ref.ByID && t.Name == ref.Name) {
+		return t
 	}
-	return topic
+	if f.last = f.node.replicas.Topic(ref); !f.last.Has(index) && f.catchUp() {
+		f.last = f.node.replicas.Topic(ref)
+	}
+	return f.last
 }
 
 // replica returns this node's replica of the partition, or Kafka's error.

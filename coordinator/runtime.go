@@ -44,8 +44,9 @@ type Runtime[M Machine] struct {
 	tickMoved chan struct{}
 	loadDue   chan struct{}
 
-	mu     sync.RWMutex // guards the two fields below; never held together with a shard's lock
-	shards map[int32]*shard[M]
+	// Every request reads shards, so it is replaced and never changed.
+	shards atomic.Pointer[map[int32]*shard[M]]
+	mu     sync.Mutex // guards closed and the replacing of shards; never held together with a shard's lock
 	closed bool
 }
 
@@ -57,8 +58,8 @@ func New[M Machine](options Options[M]) *Runtime[M] {
 		began:     options.Now(),
 		tickMoved: make(chan struct{}, 1),
 		loadDue:   make(chan struct{}, 1),
-		shards:    map[int32]*shard[M]{},
 	}
+	r.shards.Store(&map[int32]*shard[M]{})
 	r.nextTick.Store(int64(never))
 	return r
 }
@@ -76,12 +77,12 @@ func (r *Runtime[M]) Resign(index int32) { r.replace(index, nil) }
 
 func (r *Runtime[M]) replace(index int32, next *shard[M]) {
 	r.mu.Lock()
-	previous := r.shards[index]
-	if next == nil || r.closed {
-		delete(r.shards, index)
-	} else {
-		r.shards[index] = next
+	shards := maps.Clone(*r.shards.Load())
+	previous := shards[index]
+	if shards[index] = next; next == nil || r.closed {
+		delete(shards, index)
 	}
+	r.shards.Store(&shards)
 	r.mu.Unlock()
 	if previous != nil {
 		previous.resign()
@@ -116,11 +117,7 @@ func (r *Runtime[M]) IndexFor(key string) int32 {
 }
 
 // Led returns the shards on this node, in order.
-func (r *Runtime[M]) Led() []int32 {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return slices.Sorted(maps.Keys(r.shards))
-}
+func (r *Runtime[M]) Led() []int32 { return slices.Sorted(maps.Keys(*r.shards.Load())) }
 
 // Submit runs op on a shard's machine: at once, or shortly if the shard is loading. It then calls done,
 // exactly once and as Host.Reply would, with op's result or with the reason the client must retry. op never
@@ -160,8 +157,8 @@ func (r *Runtime[M]) NextTick() (time.Time, bool) {
 	return r.began.Add(next), next != never
 }
 
-func (r *Runtime[M]) tickBy(deadline time.Time) {
-	wanted := int64(deadline.Sub(r.began))
+// tickBy takes a time after began.
+func (r *Runtime[M]) tickBy(wanted int64) {
 	for current := r.nextTick.Load(); wanted < current; current = r.nextTick.Load() {
 		if r.nextTick.CompareAndSwap(current, wanted) {
 			async.Wake(r.tickMoved)
@@ -169,11 +166,7 @@ func (r *Runtime[M]) tickBy(deadline time.Time) {
 	}
 }
 
-func (r *Runtime[M]) shard(index int32) *shard[M] {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return r.shards[index]
-}
+func (r *Runtime[M]) shard(index int32) *shard[M] { return (*r.shards.Load())[index] }
 
 func (r *Runtime[M]) eachShard(visit func(*shard[M])) {
 	for _, index := range r.Led() {

@@ -49,6 +49,9 @@ type shard[M Machine] struct {
 	logger  *zap.Logger
 	ended   atomic.Bool // lets a load stop early
 	moved   atomic.Bool // the high watermark has moved, and whoever next has the lock must read it
+	// due is when tick has work, as a time after the runtime began. ticking is set while a tick awaits the lock.
+	due     atomic.Int64
+	ticking atomic.Bool
 
 	mu      sync.Mutex
 	phase   phase
@@ -105,19 +108,21 @@ func (s *shard[M]) finishStep() {
 }
 
 func (s *shard[M]) scheduleTick() {
-	h := s.host
+	h, began, due := s.host, s.runtime.began, never
 	if len(s.parked) > 0 {
-		s.runtime.tickBy(s.parked[0].deadline)
+		due = s.parked[0].deadline.Sub(began)
 	}
 	if s.phase == failed {
-		s.runtime.tickBy(s.retryAt)
+		due = min(due, s.retryAt.Sub(began))
 	}
 	if s.phase == serving && len(h.timers) > 0 {
-		s.runtime.tickBy(h.timers[0].at)
+		due = min(due, h.timers[0].at.Sub(began))
 	}
 	if len(h.held) > 0 {
-		s.runtime.tickBy(h.held[0].deadline)
+		due = min(due, h.held[0].deadline.Sub(began))
 	}
+	s.due.Store(int64(due))
+	s.runtime.tickBy(int64(due))
 }
 
 func (s *shard[M]) answer(done func(error), err error) {
@@ -205,6 +210,7 @@ func (s *shard[M]) readWatermark() {
 func (s *shard[M]) tick() {
 	s.lock()
 	defer s.unlock()
+	s.ticking.Store(false)
 	now := s.host.now
 	expired := 0
 	for ; expired < len(s.parked) && !s.parked[expired].deadline.After(now); expired++ {

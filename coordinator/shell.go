@@ -11,11 +11,11 @@ const loaders = 4
 
 // Run loads shards and fires timers until ctx ends, then closes the runtime.
 func (r *Runtime[M]) Run(ctx context.Context) {
-	var loads sync.WaitGroup
-	defer loads.Wait()
+	var workers sync.WaitGroup
+	defer workers.Wait()
 	defer r.Close()
 	for range loaders {
-		loads.Go(func() { r.loadUntilDone(ctx) })
+		workers.Go(func() { r.loadUntilDone(ctx) })
 	}
 	alarm := time.NewTimer(never)
 	defer alarm.Stop()
@@ -28,7 +28,20 @@ func (r *Runtime[M]) Run(ctx context.Context) {
 			return
 		case <-r.tickMoved:
 		case <-alarm.C:
-			r.Tick()
+			r.startTicks(&workers)
+		}
+	}
+}
+
+// startTicks is Tick with a goroutine for each shard that has work, so that a busy one delays no other's timers.
+func (r *Runtime[M]) startTicks(workers *sync.WaitGroup) {
+	r.nextTick.Store(int64(never))
+	now := int64(r.options.Now().Sub(r.began))
+	for _, s := range *r.shards.Load() {
+		if due := s.due.Load(); due > now {
+			r.tickBy(due)
+		} else if !s.ticking.Swap(true) {
+			workers.Go(s.tick)
 		}
 	}
 }

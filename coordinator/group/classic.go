@@ -50,6 +50,9 @@ type classicGroup struct {
 	delaying   bool
 	delayEndMs int64
 	newcomers  bool
+
+	crowd     crowd
+	gathering *coordinator.Timer // set while the leader's assignment waits for a lull in crowd
 }
 
 type (
@@ -220,6 +223,7 @@ func (g *group) discardClassic() {
 	for id := range c.issued {
 		c.withdraw(id)
 	}
+	c.dropProposal()
 	c.deadline.Stop()
 }
 

@@ -110,6 +110,9 @@ func (c *classicGroup) join(req *joinRequest, reply joinReply) error {
 	if _, shared := req.protocols.firstShared(c.support, len(c.members)); c.state != empty && (!shared || req.protocolType != c.protocolType) {
 		return kerr.InconsistentGroupProtocol
 	}
+	if req.memberID == "" && m == nil {
+		c.crowd.arrive(c.shard.host.Now())
+	}
 	switch {
 	case req.mustConfirmID():
 		reply(joinRefusal(c.issue(req), kerr.MemberIDRequired), nil)

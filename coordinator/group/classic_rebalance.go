@@ -14,6 +14,7 @@ const retryDelay = time.Second
 func (c *classicGroup) rebalance(reason string) {
 	if c.state != preparingRebalance {
 		c.shard.logRebalance(c.id, c.generation, reason)
+		c.dropProposal()
 		for _, m := range sortedValues(c.members) {
 			m.answerSync(nil, kerr.RebalanceInProgress)
 			c.setOwesSync(m, false)

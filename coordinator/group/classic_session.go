@@ -88,7 +88,7 @@ func (c *classicGroup) sync(req *syncRequest, reply syncReply) error {
 	if c.state == stable {
 		m.answerSync(c.syncResponse(m), nil)
 	} else if m.id == c.leader {
-		c.completeRebalance(req.assignments)
+		c.proposeAssignment(req.assignments)
 	}
 	return nil
 }

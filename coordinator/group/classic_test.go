@@ -57,6 +57,10 @@ func (c *classicClient) joined(want *kerr.Error) *kmsg.JoinGroupResponse {
 }
 
 func (c *classicClient) sync(assignments map[*classicClient][]byte) *held[kmsg.SyncGroupResponse] {
+	return c.startSync(assignments).afterLull(c.s)
+}
+
+func (c *classicClient) startSync(assignments map[*classicClient][]byte) *held[kmsg.SyncGroupResponse] {
 	req := &kmsg.SyncGroupRequest{Group: testGroup, MemberID: c.req.MemberID, InstanceID: c.req.InstanceID, Generation: c.generation}
 	for member, data := range assignments {
 		req.GroupAssignment = append(req.GroupAssignment, kmsg.SyncGroupRequestGroupAssignment{MemberID: member.req.MemberID, MemberAssignment: data})

@@ -28,24 +28,44 @@ func (c *Coordinator) ConsumerHeartbeat(client Client, req *kmsg.ConsumerGroupHe
 
 // ConsumerHeartbeatWithin is ConsumerHeartbeat for a client whose regular expression may match only the visible topics.
 func (c *Coordinator) ConsumerHeartbeatWithin(visible acl.View, client Client, req *kmsg.ConsumerGroupHeartbeatRequest, done func(*kmsg.ConsumerGroupHeartbeatResponse)) {
-	resp := &kmsg.ConsumerGroupHeartbeatResponse{Version: req.Version}
-	finish := func(err error) {
-		if err != nil {
-			*resp = kmsg.ConsumerGroupHeartbeatResponse{Version: req.Version, ErrorCode: protocol.CodeOf(err), ErrorMessage: protocol.MessageOf(err)}
-		}
-		done(resp)
+	refusal := func(err error) *kmsg.ConsumerGroupHeartbeatResponse {
+		return &kmsg.ConsumerGroupHeartbeatResponse{Version: req.Version, ErrorCode: protocol.CodeOf(err), ErrorMessage: protocol.MessageOf(err)}
 	}
 	if err := c.checkHeartbeat(req); err != nil {
-		finish(err)
+		done(refusal(err))
 		return
 	}
-	c.submit(req.Group, func(s *Shard) error {
-		if req.MemberEpoch < joinEpoch {
-			return s.leaveConsumer(req, resp)
+	beat := &heartbeat{visible: visible, client: client, req: req, resp: &kmsg.ConsumerGroupHeartbeatResponse{Version: req.Version}}
+	submitHeld(c, req.Group, func(s *Shard, reply heartbeatReply) error {
+		switch {
+		case req.MemberEpoch == joinEpoch:
+			s.holdJoin(beat, reply)
+		case req.MemberEpoch < joinEpoch:
+			reply(beat.resp, s.leaveConsumer(req, beat.resp))
+		default:
+			if err := s.enrollSender(beat); err != nil {
+				return err
+			}
+			reply(beat.resp, beat.answer())
 		}
-		return s.consumerHeartbeat(visible, client, req, resp)
-	}, finish)
+		return nil
+	}, refusal, done)
 }
+
+// heartbeat is a ConsumerGroupHeartbeat on its way to its answer.
+type heartbeat struct {
+	visible acl.View
+	client  Client
+	req     *kmsg.ConsumerGroupHeartbeatRequest
+	resp    *kmsg.ConsumerGroupHeartbeatResponse
+
+	// enrollSender sets these.
+	owned  partitionSet
+	group  *consumerGroup
+	sender *consumerMember
+}
+
+type heartbeatReply = func(*kmsg.ConsumerGroupHeartbeatResponse, error)
 
 func (c *Coordinator) checkHeartbeat(req *kmsg.ConsumerGroupHeartbeatRequest) error {
 	cfg := c.options.Config()
@@ -94,9 +114,11 @@ func heartbeatFault(req *kmsg.ConsumerGroupHeartbeatRequest) string {
 	return ""
 }
 
-func (s *Shard) consumerHeartbeat(visible acl.View, client Client, req *kmsg.ConsumerGroupHeartbeatRequest, resp *kmsg.ConsumerGroupHeartbeatResponse) error {
-	owned := reportedPartitions(req.Topics)
-	c, previous, err := s.findSender(req, owned)
+// enrollSender stores what a heartbeat says of its sender.
+func (s *Shard) enrollSender(beat *heartbeat) error {
+	req := beat.req
+	beat.owned = reportedPartitions(req.Topics)
+	c, previous, err := s.findSender(req, beat.owned)
 	if err != nil {
 		return err
 	}
@@ -104,13 +126,18 @@ func (s *Shard) consumerHeartbeat(visible acl.View, client Client, req *kmsg.Con
 	if id == "" {
 		id = s.owner.options.NewID().String()
 	}
-	m, err := c.enroll(previous, id, updatedProfile(previous, client, req))
-	if err != nil {
+	if beat.sender, err = c.enroll(previous, id, updatedProfile(previous, beat.client, req)); err != nil {
 		return err
 	}
-	c = s.groups[req.Group].consumer // a new group exists only from its first record
-	c.keepAlive(m)
-	c.sponsorPattern(m, visible)
+	beat.group = s.groups[req.Group].consumer // a new group exists only from its first record
+	beat.group.keepAlive(beat.sender)
+	beat.group.sponsorPattern(beat.sender, beat.visible)
+	return nil
+}
+
+// answer moves an enrolled sender towards its target, and tells it how far it has come.
+func (beat *heartbeat) answer() error {
+	c, m, req, resp, owned := beat.group, beat.sender, beat.req, beat.resp, beat.owned
 	if err := c.updateTarget(false); err != nil {
 		return err
 	}

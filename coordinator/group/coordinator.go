@@ -73,21 +73,23 @@ func (c *Coordinator) Runtime() *coordinator.Runtime[*Shard] { return c.runtime 
 func (c *Coordinator) SetImage(image *metadata.Image) {
 	previous := c.view.Load()
 	next := &view{image, previous.topicsVersion}
-	deleted := false
+	var deleted []string
 	for before, after := range image.ChangedTopics(previous.Image) {
 		replaced := before != nil && (after == nil || before.ID != after.ID)
-		deleted = deleted || replaced
+		if replaced {
+			deleted = append(deleted, before.Name)
+		}
 		if before == nil || replaced || len(before.Partitions) != len(after.Partitions) {
 			next.topicsVersion++
 		}
 	}
 	c.view.Store(next)
-	if !deleted {
+	if deleted == nil {
 		return
 	}
 	for _, index := range c.runtime.Led() {
 		// Such offsets are hidden at once, and a purge that fails is repeated by the next load or sweep.
-		c.runtime.Submit(index, (*Shard).purgeDeletedTopics, func(error) {})
+		c.runtime.Submit(index, func(s *Shard) error { return s.purge(deleted) }, func(error) {})
 	}
 }
 

@@ -163,37 +163,6 @@ func (s *Shard) eraseOffsets(g *group, partitions []protocol.TopicPartition) err
 	return batch.Append()
 }
 
-func (s *Shard) purgeDeletedTopics() error {
-	catalog := s.catalog()
-	var lastTopic string
-	var lastID protocol.TopicID
-	var lastDeleted bool
-	deleted := func(topic string, offset *storedOffset) bool {
-		if topic != lastTopic || offset.topicID != lastID {
-			lastTopic, lastID, lastDeleted = topic, offset.topicID, catalog.ofDeletedTopic(topic, offset.topicID)
-		}
-		return lastDeleted
-	}
-	for _, g := range sortedValues(s.groups) {
-		// A tombstone erases a partition's committed and pending offsets alike, and one may be the new topic's.
-		doomed := slices.DeleteFunc(g.selectOffsets(deleted), func(p protocol.TopicPartition) bool {
-			for table := range g.tables() {
-				if offset := table.get(p.Topic, p.Index); offset != nil && !deleted(p.Topic, offset) {
-					return true
-				}
-			}
-			return false
-		})
-		if err := s.eraseOffsets(g, doomed); err != nil {
-			return err
-		}
-		if err := s.eraseProgress(g, func(topic protocol.TopicID) bool { return catalog.TopicByID(topic) == nil }); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (s *Shard) startSweeping() {
 	var timer *coordinator.Timer
 	finish := func(err error) {
@@ -209,7 +178,7 @@ func (s *Shard) startSweeping() {
 // expire removes the offsets that have outlived their retention, then the groups left with nothing.
 func (s *Shard) expire() error {
 	now, retention := s.host.Now().UnixMilli(), s.config().OffsetsRetention.Milliseconds()
-	for _, g := range sortedValues(s.groups) {
+	for _, g := range s.sortedGroups() {
 		if c := g.classic; c != nil && (len(c.issued) > 0 || c.state != empty && c.state != stable) {
 			continue // who will read what is not settled
 		}

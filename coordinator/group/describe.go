@@ -21,7 +21,8 @@ func (c *Coordinator) ListGroups(req *kmsg.ListGroupsRequest, done func(*kmsg.Li
 	lists, errs := make([][]kmsg.ListGroupsResponseGroup, len(shards)), make([]error, len(shards))
 	gather(len(shards), func(i int, finished func()) {
 		c.runtime.Submit(shards[i], func(s *Shard) error {
-			for _, g := range sortedValues(s.groups) {
+			lists[i] = make([]kmsg.ListGroupsResponseGroup, 0, len(s.groups))
+			for _, g := range s.sortedGroups() {
 				if entry := g.listing(); passes(req.StatesFilter, entry.GroupState) && passes(req.TypesFilter, entry.GroupType) {
 					lists[i] = append(lists[i], entry)
 				}

@@ -38,9 +38,12 @@ func (c *Coordinator) FetchOffsets(req *kmsg.OffsetFetchRequest, done func([]kms
 	}, func() { done(results) })
 }
 
+// noMetadata is shared by replies, which only read it.
+var noMetadata string
+
 // NoOffset is the entry of a partition for which there is no offset to report.
 func NoOffset(partition int32, code int16) kmsg.OffsetFetchResponseGroupTopicPartition {
-	return kmsg.OffsetFetchResponseGroupTopicPartition{Partition: partition, Offset: -1, LeaderEpoch: -1, Metadata: new(""), ErrorCode: code}
+	return kmsg.OffsetFetchResponseGroupTopicPartition{Partition: partition, Offset: -1, LeaderEpoch: -1, Metadata: &noMetadata, ErrorCode: code}
 }
 
 func (f *offsetFetch) read(s *Shard, req *kmsg.OffsetFetchRequestGroup) ([]kmsg.OffsetFetchResponseGroupTopic, error) {
@@ -68,12 +71,18 @@ func (f *offsetFetch) read(s *Shard, req *kmsg.OffsetFetchRequestGroup) ([]kmsg.
 		}
 		entries := make([]kmsg.OffsetFetchResponseGroupTopicPartition, len(topic.Partitions))
 		size := topicBytes + len(name) + offsetBytes*len(entries)
+		stored, life := g.offsets[name], catalog.lifeOf(name)
 		for j, partition := range topic.Partitions {
-			if known {
-				entries[j] = f.entry(g, catalog, name, partition)
-				size += len(*entries[j].Metadata)
-			} else {
+			switch offset := stored.get(partition); {
+			case !known:
 				entries[j] = NoOffset(partition, kerr.UnknownTopicID.Code)
+			case f.requireStable && g.hasPending(name, partition):
+				entries[j] = NoOffset(partition, kerr.UnstableOffsetCommit.Code)
+			case offset == nil || life.ended(offset.topicID):
+				entries[j] = NoOffset(partition, 0)
+			default:
+				entries[j] = offset.entry()
+				size += len(offset.metadata)
 			}
 		}
 		if f.bytes.Add(int64(size)) > maxFetchBytes {
@@ -86,37 +95,33 @@ func (f *offsetFetch) read(s *Shard, req *kmsg.OffsetFetchRequestGroup) ([]kmsg.
 
 // everything lists the partitions for which the group has offsets.
 func (f *offsetFetch) everything(g *group, catalog *view) []kmsg.OffsetFetchRequestGroupTopic {
-	var topics []kmsg.OffsetFetchRequestGroupTopic
+	topics := make([]kmsg.OffsetFetchRequestGroupTopic, 0, len(g.offsets))
 	for _, t := range sortedValues(g.offsets) {
-		topic := kmsg.OffsetFetchRequestGroupTopic{Topic: t.name}
-		if current := catalog.Topic(t.name); current != nil {
-			topic.TopicID = current.ID
+		topic := kmsg.OffsetFetchRequestGroupTopic{Topic: t.name, Partitions: make([]int32, 0, len(t.partitions))}
+		life := catalog.lifeOf(t.name)
+		if life.current != nil {
+			topic.TopicID = life.current.ID
 		} else if f.byID {
 			continue
 		}
 		for i := range t.partitions {
-			if offset := &t.partitions[i]; !catalog.ofDeletedTopic(t.name, offset.topicID) {
+			if offset := &t.partitions[i]; !life.ended(offset.topicID) {
 				topic.Partitions = append(topic.Partitions, offset.partition)
 			}
 		}
-		if topic.Partitions != nil {
+		if len(topic.Partitions) > 0 {
 			topics = append(topics, topic)
 		}
 	}
 	return topics
 }
 
-func (f *offsetFetch) entry(g *group, catalog *view, topic string, partition int32) kmsg.OffsetFetchResponseGroupTopicPartition {
-	if f.requireStable && g.hasPending(topic, partition) {
-		return NoOffset(partition, kerr.UnstableOffsetCommit.Code)
+func (o *storedOffset) entry() kmsg.OffsetFetchResponseGroupTopicPartition {
+	entry := kmsg.OffsetFetchResponseGroupTopicPartition{Partition: o.partition, Offset: o.offset, LeaderEpoch: o.leaderEpoch, Metadata: &noMetadata}
+	if o.metadata != "" {
+		entry.Metadata = new(o.metadata)
 	}
-	stored := g.offsets.get(topic, partition)
-	if stored == nil || catalog.ofDeletedTopic(topic, stored.topicID) {
-		return NoOffset(partition, 0)
-	}
-	return kmsg.OffsetFetchResponseGroupTopicPartition{
-		Partition: partition, Offset: stored.offset, LeaderEpoch: stored.leaderEpoch, Metadata: new(stored.metadata),
-	}
+	return entry
 }
 
 func (c *consumerGroup) checkFetch(memberID string, epoch int32) error {

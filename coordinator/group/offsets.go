@@ -52,9 +52,17 @@ func (t *topicOffsets) search(partition int32) (int, bool) {
 	return slices.BinarySearchFunc(t.partitions, partition, func(o storedOffset, p int32) int { return cmp.Compare(o.partition, p) })
 }
 
-// get returns nil if there is no such offset. The result is valid until the table changes.
-func (table offsetTable) get(topic string, partition int32) *storedOffset {
-	if t := table[topic]; t != nil {
+// all returns the offsets by partition. Like get, it takes a nil t for a topic without any.
+func (t *topicOffsets) all() []storedOffset {
+	if t == nil {
+		return nil
+	}
+	return t.partitions
+}
+
+// get returns nil if there is no such offset. The result is valid until t changes.
+func (t *topicOffsets) get(partition int32) *storedOffset {
+	if t != nil {
 		if i, found := t.search(partition); found {
 			return &t.partitions[i]
 		}
@@ -62,18 +70,16 @@ func (table offsetTable) get(topic string, partition int32) *storedOffset {
 	return nil
 }
 
-// put stores an offset, unless a later record has, and returns the growth in bytes. topic may alias a buffer.
-func (table offsetTable) put(topic string, offset *storedOffset) (growth int) {
-	t := table[topic]
-	if t == nil {
-		t = &topicOffsets{name: strings.Clone(topic)}
-		table[t.name] = t
-		growth = topicBytes + len(topic)
-	}
+func (table offsetTable) get(topic string, partition int32) *storedOffset {
+	return table[topic].get(partition)
+}
+
+// put stores an offset, unless a later record has, and returns the growth in bytes.
+func (t *topicOffsets) put(offset *storedOffset) (growth int) {
 	i, found := t.search(offset.partition)
 	if !found {
 		t.partitions = slices.Insert(t.partitions, i, *offset)
-		return growth + offsetBytes + len(offset.metadata)
+		return offsetBytes + len(offset.metadata)
 	}
 	if old := &t.partitions[i]; old.logOffset < offset.logOffset {
 		growth = len(offset.metadata) - len(old.metadata)
@@ -107,14 +113,6 @@ func (g *group) hasPending(topic string, partition int32) bool {
 		}
 	}
 	return false
-}
-
-// ofDeletedTopic reports whether an offset belongs to an earlier life of its topic.
-func (v *view) ofDeletedTopic(topic string, id protocol.TopicID) bool {
-	if current := v.Topic(topic); current != nil {
-		return current.ID != id && id != protocol.TopicID{}
-	}
-	return v.Deleted(id)
 }
 
 // offsetKey encodes into the shard's scratch space.
@@ -177,8 +175,21 @@ func (s *Shard) applyOffset(g *group, key *kbin.Reader, record protocol.Record, 
 	if err := offset.decode(record.Value); err != nil {
 		return err
 	}
-	s.charge(s.tableFor(g, producerID).put(topic, &offset))
+	s.putOffset(g, producerID, topic, &offset)
 	return nil
+}
+
+// putOffset keeps no reference to topic, which may alias a buffer.
+func (s *Shard) putOffset(g *group, producerID int64, topic string, offset *storedOffset) {
+	table := s.tableFor(g, producerID)
+	t := table[topic]
+	if t == nil {
+		t = &topicOffsets{name: strings.Clone(topic)}
+		table[t.name] = t
+		s.addReader(g, t.name)
+		s.charge(topicBytes + len(topic))
+	}
+	s.charge(t.put(offset))
 }
 
 // tableFor returns where a producer's offsets go; -1 stands for commits outside a transaction.
@@ -194,7 +205,7 @@ func (s *Shard) tableFor(g *group, producerID int64) offsetTable {
 			g.pending = map[int64]offsetTable{}
 		}
 		if s.transactions[producerID] == nil {
-			s.transactions[producerID] = map[*group]struct{}{}
+			s.transactions[producerID] = groupSet{}
 		}
 		g.pending[producerID] = offsetTable{}
 		s.transactions[producerID][g] = struct{}{}
@@ -210,21 +221,24 @@ func (s *Shard) removeOffset(g *group, topic string, partition int32) {
 			delete(g.pending, producerID)
 		}
 	}
+	s.reviewReader(g, topic)
 }
 
 // ApplyMarker implements coordinator.Machine.
 func (s *Shard) ApplyMarker(producerID int64, commit bool) {
 	for g := range s.transactions[producerID] {
-		for topic, t := range g.pending[producerID] {
+		ended := g.pending[producerID]
+		delete(g.pending, producerID)
+		for topic, t := range ended {
 			s.charge(-topicBytes - len(topic))
 			for i := range t.partitions {
 				s.charge(-offsetBytes - len(t.partitions[i].metadata))
 				if commit {
-					s.charge(s.tableFor(g, -1).put(topic, &t.partitions[i]))
+					s.putOffset(g, -1, topic, &t.partitions[i])
 				}
 			}
+			s.reviewReader(g, topic)
 		}
-		delete(g.pending, producerID)
 	}
 	delete(s.transactions, producerID)
 }

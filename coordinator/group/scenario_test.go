@@ -121,7 +121,15 @@ func (h *held[R]) wantHeld(s *scenario) {
 
 func ask[Q, R any](s *scenario, method func(*Q, func(*R)), req *Q) *R {
 	s.t.Helper()
-	return start(s, method, req).get(s)
+	return start(s, method, req).afterLull(s).get(s)
+}
+
+// afterLull lets time pass for an answer that waits for more newcomers.
+func (h *held[R]) afterLull(s *scenario) *held[R] {
+	for waited := time.Duration(0); h.resp == nil && waited < longestLull; waited += lullPerNewcomer {
+		s.Advance(lullPerNewcomer)
+	}
+	return h
 }
 
 // wantCode takes nil for success.
@@ -220,6 +228,7 @@ func (s *scenario) durableState() string {
 		return printed
 	}
 	s.want(s.Do(func(shard *Shard) error {
+		s.checkIndexes(shard)
 		for _, g := range sortedValues(shard.groups) {
 			if !g.hasOffsets() && g.stored == nil && g.consumer == nil {
 				continue
@@ -243,6 +252,22 @@ func (s *scenario) durableState() string {
 		return nil
 	}), nil)
 	return out.String()
+}
+
+// checkIndexes compares what a shard derives from its groups with the groups.
+func (s *scenario) checkIndexes(shard *Shard) {
+	readers, sharing := map[string]groupSet{}, groupSet{}
+	for _, g := range shard.groups {
+		for table := range g.tables() {
+			for topic := range table {
+				(&Shard{readers: readers}).addReader(g, topic)
+			}
+		}
+		if len(g.progress) > 0 {
+			sharing[g] = struct{}{}
+		}
+	}
+	s.want([]any{shard.readers, shard.sharing, shard.sortedGroups()}, []any{readers, sharing, sortedValues(shard.groups)})
 }
 
 // failOver rebuilds the shard from its log and checks that nothing durable differs.

@@ -36,7 +36,12 @@ type Shard struct {
 	host   *coordinator.Host
 	groups map[string]*group
 	// transactions names the groups in which each producer has offsets pending.
-	transactions map[int64]map[*group]struct{}
+	transactions map[int64]groupSet
+	// readers names, by topic, the groups that have committed or pending offsets, and sharing those that have progress.
+	readers   map[string]groupSet
+	sharing   groupSet
+	entrances map[string]*entrance // by group ID
+	ordered   []*group             // groups by ID; nil until needed
 
 	started      bool
 	memory       int64 // this shard's part of owner.memory, which counts it only while started
@@ -62,7 +67,18 @@ type group struct {
 }
 
 func (c *Coordinator) newShard(host *coordinator.Host) *Shard {
-	return &Shard{owner: c, host: host, groups: map[string]*group{}, transactions: map[int64]map[*group]struct{}{}}
+	return &Shard{
+		owner: c, host: host, groups: map[string]*group{}, transactions: map[int64]groupSet{},
+		readers: map[string]groupSet{}, sharing: groupSet{}, entrances: map[string]*entrance{},
+	}
+}
+
+// sortedGroups returns a snapshot, which callers must not change.
+func (s *Shard) sortedGroups() []*group {
+	if s.ordered == nil {
+		s.ordered = sortedValues(s.groups)
+	}
+	return s.ordered
 }
 
 func (s *Shard) config() *config.Broker { return s.owner.options.Config() }
@@ -112,7 +128,7 @@ func (g *group) applyClassic(value []byte) error {
 func (s *Shard) Start() {
 	s.started = true
 	s.owner.memory.Add(s.memory)
-	for _, g := range sortedValues(s.groups) {
+	for _, g := range s.sortedGroups() {
 		switch {
 		case g.consumer != nil:
 			g.consumer.startTimers()
@@ -127,7 +143,8 @@ func (s *Shard) Start() {
 
 // Stop implements coordinator.Machine.
 func (s *Shard) Stop() {
-	for _, g := range sortedValues(s.groups) {
+	s.refuseHeldJoins()
+	for _, g := range s.sortedGroups() {
 		g.discardClassic()
 	}
 	s.started = false
@@ -139,7 +156,7 @@ func (s *Shard) ensureGroup(id string) *group {
 	g := s.groups[id]
 	if g == nil {
 		g = &group{id: strings.Clone(id)}
-		s.groups[g.id] = g
+		s.groups[g.id], s.ordered = g, nil
 		s.charge(groupBytes + len(id))
 	}
 	return g
@@ -149,6 +166,7 @@ func (s *Shard) ensureGroup(id string) *group {
 func (s *Shard) forget(g *group) {
 	g.discardClassic()
 	delete(s.groups, g.id)
+	s.ordered = nil
 	s.charge(-groupBytes - len(g.id))
 }
 
@@ -180,13 +198,20 @@ func memberKey(kind recordType, groupID, memberID string) []byte {
 	return kbin.AppendString(groupKey(kind, groupID), memberID)
 }
 
-func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+func sortedKeys[V any](m map[string]V) []string {
+	keys := slices.AppendSeq(make([]string, 0, len(m)), maps.Keys(m))
+	slices.Sort(keys)
+	return keys
+}
 
 // sortedValues returns a snapshot of m in the order of its keys.
 func sortedValues[V any](m map[string]V) []V {
-	values := make([]V, len(m))
-	for i, key := range sortedKeys(m) {
-		values[i] = m[key]
+	values := make([]V, 0, len(m))
+	if len(m) == 1 { // as the members of most groups are
+		return slices.AppendSeq(values, maps.Values(m))
+	}
+	for _, key := range sortedKeys(m) {
+		values = append(values, m[key])
 	}
 	return values
 }

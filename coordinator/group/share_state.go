@@ -128,6 +128,9 @@ func (s *Shard) applyProgress(g *group, key *kbin.Reader, value []byte) error {
 			s.charge(-p.size())
 			delete(g.progress, id)
 		}
+		if len(g.progress) == 0 {
+			delete(s.sharing, g)
+		}
 		return nil
 	}
 	r := kbin.Reader{Src: value}
@@ -145,7 +148,7 @@ func (s *Shard) applyProgress(g *group, key *kbin.Reader, value []byte) error {
 	if g.progress == nil {
 		g.progress = map[protocol.PartitionID]*progress{}
 	}
-	g.progress[id] = new(next)
+	g.progress[id], s.sharing[g] = new(next), struct{}{}
 	return nil
 }
 

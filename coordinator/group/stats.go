@@ -46,9 +46,10 @@ func (c *Coordinator) EachCommitted(visit func(Committed)) {
 		for _, g := range s.groups {
 			g.eachShareTopic(catalog, visit)
 			for _, t := range g.offsets {
+				life := catalog.lifeOf(t.name)
 				visit(Committed{Group: g.id, Topic: t.name, Active: !g.isEmpty(), Offsets: func(yield func(int32, int64) bool) {
 					for i := range t.partitions {
-						if o := &t.partitions[i]; o.offset >= 0 && !catalog.ofDeletedTopic(t.name, o.topicID) && !yield(o.partition, o.offset) {
+						if o := &t.partitions[i]; o.offset >= 0 && !life.ended(o.topicID) && !yield(o.partition, o.offset) {
 							return
 						}
 					}
