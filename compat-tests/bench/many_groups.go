@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -16,72 +17,86 @@ const (
 	steadyRounds     = 2
 )
 
-var (
-	joiningGroups    = stage{"join", "group"}
-	keepingGroups    = stage{"a heartbeat and a commit", "group"}
-	listingGroups    = stage{"list all", "request"}
-	describingGroups = stage{"describe all", "request"}
-	groupStages      = []stage{joiningGroups, keepingGroups, listingGroups, describingGroups}
-)
+// groupProtocol is one of the two ways of being a member.
+type groupProtocol struct {
+	name      string
+	newMember func(loner) loneMember
+}
+
+var groupProtocols = []groupProtocol{
+	{"classic", func(m loner) loneMember { return &classicLoner{loner: m} }},
+	{"consumer", func(m loner) loneMember { return &consumerLoner{loner: m} }},
+}
+
+func (p groupProtocol) joining() stage    { return stage{p.name + ", join", "group"} }
+func (p groupProtocol) working() stage    { return stage{p.name + ", a heartbeat and a commit", "group"} }
+func (p groupProtocol) listing() stage    { return stage{p.name + ", list all", "request"} }
+func (p groupProtocol) describing() stage { return stage{p.name + ", describe all", "request"} }
 
 // manyGroups has the only member of each of many groups join, work and leave, while tools look on.
 func (b *bench) manyGroups() error {
-	return errors.Join(b.manyGroupsOf("classic", func(m loner) loneMember { return &classicLoner{loner: m} }),
-		b.manyGroupsOf("consumer", func(m loner) loneMember { return &consumerLoner{loner: m} }))
-}
-
-func (b *bench) manyGroupsOf(protocol string, newMember func(loner) loneMember) error {
 	contenders, err := b.contenders(1, weirName, b.oneKafka())
 	if err != nil {
 		return err
 	}
 	count := b.shrunk(manyGroupCount)
-	live := func(on side, groups int) (got sample, err error) {
-		t, err := on.createTopic(4, nil)
-		if err != nil {
-			return nil, err
-		}
-		err = withCommitters(t, groupConnections, func(connections []*committer) (err error) {
-			g := &groupSet{topic: t, protocol: protocol, connections: connections}
-			for i := range groups {
-				g.names = append(g.names, groupName(t, i))
-				g.members = append(g.members, newMember(loner{committer: connections[i%len(connections)], topic: t, group: g.names[i]}))
-			}
-			got, err = g.live(b)
-			return err
-		})
-		return got, errors.Join(err, on.deleteTopics())
-	}
-	title := fmt.Sprintf("%s %s groups", number(float64(count)), protocol)
-	r, err := b.warmThenAlternate(title, sidesOf(contenders, asShipped), joiningGroups.cpu(), func(on side) (sample, error) { return live(on, count) })
+	title := number(float64(count)) + " groups"
+	r, err := b.warmThenAlternate(title, sidesOf(contenders, asShipped), groupProtocols[0].joining().cpu(), func(on side) (sample, error) { return b.liveGroups(on, count) })
 	if err != nil {
 		return err
 	}
-	b.reportStages(title, r, groupStages...)
+	var stages []stage
+	for _, p := range groupProtocols {
+		stages = append(stages, p.joining(), p.working(), p.listing(), p.describing())
+	}
+	b.reportStages(title, r, stages...)
 	weir, measured := weirAmong(contenders)
 	if !measured {
 		return nil
 	}
-	title = fmt.Sprintf("%s %s groups", number(float64(10*count)), protocol)
-	large, err := live(weir, 10*count)
+	title = number(float64(10*count)) + " groups"
+	large, err := b.liveGroups(weir, 10*count)
 	if err != nil {
 		return weir.failure(title, err)
 	}
 	progress("%s: %s", title, large)
-	for _, s := range groupStages {
+	for _, s := range stages {
 		cost := large[s.cpu()]
 		if s.item == "group" {
 			cost *= 10
 		}
-		b.reportGrowth(fmt.Sprintf("CPU for %s, %s", title, s.name), 10, r.row("", asShipped, s.cpu(), target{}).weir.median(), cost)
+		b.reportGrowth(fmt.Sprintf("CPU for %s, %s", title, s.name), 10, r.weirsCost(s.cpu()), cost)
 	}
 	return nil
 }
 
+// liveGroups takes so many groups through their lives, under each protocol in turn.
+func (b *bench) liveGroups(on side, count int) (sample, error) {
+	t, err := on.createTopic(4, nil)
+	if err != nil {
+		return nil, err
+	}
+	got := sample{}
+	err = withCommitters(t, groupConnections, func(connections []*committer) error {
+		for _, protocol := range groupProtocols {
+			g := &groupSet{groupProtocol: protocol, topic: t, connections: connections}
+			for i := range count {
+				g.names = append(g.names, groupName(t, i))
+				g.members = append(g.members, g.newMember(loner{committer: connections[i%len(connections)], topic: t, group: g.names[i]}))
+			}
+			if err := g.live(b.duration/4, got); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return got, errors.Join(err, on.deleteTopics())
+}
+
 // groupSet is many groups of one member. Member i uses connection i modulo their number.
 type groupSet struct {
+	groupProtocol
 	topic       *topic
-	protocol    string
 	connections []*committer
 	names       []string
 	members     []loneMember
@@ -98,13 +113,13 @@ func (g *groupSet) each(do func(i int, m loneMember) error) error {
 	})
 }
 
-func (g *groupSet) live(b *bench) (sample, error) {
-	on, got := g.topic.on, sample{}
+func (g *groupSet) live(surveyFor time.Duration, got sample) error {
+	on := g.topic.on
 	spent, err := on.meter(func() error { return g.each(func(_ int, m loneMember) error { return m.join() }) })
 	if err != nil {
-		return nil, err
+		return err
 	}
-	joiningGroups.note(got, spent, len(g.members))
+	g.joining().note(got, spent, len(g.members))
 	spent, err = on.meter(func() (err error) {
 		for round := 1; round <= steadyRounds && err == nil; round++ {
 			err = g.each(func(i int, m loneMember) error { return errors.Join(m.heartbeat(), m.commitAt(int64(round+i))) })
@@ -112,18 +127,18 @@ func (g *groupSet) live(b *bench) (sample, error) {
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	keepingGroups.note(got, spent, steadyRounds*len(g.members))
+	g.working().note(got, spent, steadyRounds*len(g.members))
 	for _, q := range []query{g.listQuery(), g.describeQuery()} {
-		if err := q.measure(on, b.duration/4, got); err != nil {
-			return nil, err
+		if err := q.measure(on, surveyFor, got); err != nil {
+			return err
 		}
 	}
 	if err := g.each(func(_ int, m loneMember) error { return m.leave() }); err != nil {
-		return nil, err
+		return err
 	}
-	return got, g.checkAndDelete()
+	return g.checkAndDelete()
 }
 
 func (g *groupSet) checkAndDelete() error {
@@ -154,24 +169,24 @@ func countIf[T any](entries []T, test func(*T) bool) (count int) {
 
 func (g *groupSet) listQuery() query {
 	response, prefix := &kmsg.ListGroupsResponse{}, g.topic.name+"-group"
-	return query{listingGroups, &kmsg.ListGroupsRequest{Version: 5}, response, len(g.names), func() int {
+	return query{g.listing(), &kmsg.ListGroupsRequest{Version: 5}, response, len(g.names), func() int {
 		return countIf(response.Groups, func(e *kmsg.ListGroupsResponseGroup) bool {
-			return strings.HasPrefix(e.Group, prefix) && e.GroupState == "Stable" && strings.EqualFold(e.GroupType, g.protocol)
+			return strings.HasPrefix(e.Group, prefix) && e.GroupState == "Stable" && strings.EqualFold(e.GroupType, g.name)
 		})
 	}}
 }
 
 func (g *groupSet) describeQuery() query {
-	if g.protocol == "classic" {
+	if g.name == "classic" {
 		response := &kmsg.DescribeGroupsResponse{}
-		return query{describingGroups, &kmsg.DescribeGroupsRequest{Version: 5, Groups: g.names}, response, len(g.names), func() int {
+		return query{g.describing(), &kmsg.DescribeGroupsRequest{Version: 5, Groups: g.names}, response, len(g.names), func() int {
 			return countIf(response.Groups, func(e *kmsg.DescribeGroupsResponseGroup) bool {
 				return e.State == "Stable" && len(e.Members) == 1 && len(e.Members[0].MemberAssignment) > 0
 			})
 		}}
 	}
 	response := &kmsg.ConsumerGroupDescribeResponse{}
-	return query{describingGroups, &kmsg.ConsumerGroupDescribeRequest{Version: 1, Groups: g.names}, response, len(g.names), func() int {
+	return query{g.describing(), &kmsg.ConsumerGroupDescribeRequest{Version: 1, Groups: g.names}, response, len(g.names), func() int {
 		return countIf(response.Groups, func(e *kmsg.ConsumerGroupDescribeResponseGroup) bool {
 			return e.State == "Stable" && len(e.Members) == 1 && len(e.Members[0].Assignment.TopicPartitions) == 1
 		})

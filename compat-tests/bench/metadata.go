@@ -30,7 +30,7 @@ var (
 
 // metadataAtScale times the requests by which tools and clients survey a node with many partitions.
 func (b *bench) metadataAtScale() error {
-	contenders, err := b.contenders(1, weirName, b.oneKafka())
+	contenders, err := b.freshContenders(1, weirName, b.oneKafka())
 	if err != nil {
 		return err
 	}
@@ -86,7 +86,7 @@ func (b *bench) metadataAtScale() error {
 		}
 	}
 	for _, s := range stages {
-		before, after := small.row("", asShipped, s.cpu(), target{}).weir.median(), large.row("", asShipped, s.cpu(), target{}).weir.median()
+		before, after := small.weirsCost(s.cpu()), large.weirsCost(s.cpu())
 		if s == listingOne {
 			b.report(row{title: "CPU for " + s.name + ", among 10 times the partitions", unit: costOf("change in cost"), weir: spread{after / before}, target: under(growthAllowed)})
 		} else {

@@ -22,37 +22,36 @@ func (b *bench) topicChurn(nodes int) error {
 	}
 	sides, count := sidesOf(contenders, asShipped), b.shrunk(churnedTopics)
 	title := number(float64(count)) + " topics in one request"
-	r, err := b.warmThenAlternate(title, sides, creating.elapsed(), func(on side) (sample, error) { return on.churn(count, count) })
+	together, err := b.warmThenAlternate(title, sides, creating.elapsed(), func(on side) (sample, error) { return on.churn(count, count) })
 	if err != nil {
 		return err
 	}
-	b.reportStages(title, r, creating, deleting)
+	b.reportStages(title, together, creating, deleting)
 
 	title = number(float64(count)) + " topics, one request each"
 	share := (count + b.runs - 1) / b.runs // Kafka waits for a timer in every request.
-	if r, err = b.alternate(title, sides, func(on side) (sample, error) { return on.churn(share, 1) }); err != nil {
+	singly, err := b.alternate(title, sides, func(on side) (sample, error) { return on.churn(share, 1) })
+	if err != nil {
 		return err
 	}
-	b.reportStages(title, r, creating, deleting)
+	b.reportStages(title, singly, creating, deleting)
 
 	if weir, measured := weirAmong(contenders); measured && nodes == 1 {
-		return errors.Join(b.churnGrowth(weir, "in batches", count, math.MaxInt), b.churnGrowth(weir, "one request each", count, 1))
+		return errors.Join(b.churnGrowth(weir, "in batches", together, 10*count, math.MaxInt), b.churnGrowth(weir, "one request each", singly, 10*share, 1))
 	}
 	return nil
 }
 
-func (b *bench) churnGrowth(on side, how string, count, perRequest int) error {
-	var costs []sample
-	for _, size := range []int{count, 10 * count} {
-		got, err := on.churn(size, perRequest)
-		if err != nil {
-			return on.failure(fmt.Sprint(size, " topics"), err)
-		}
-		progress("%d topics, %s: %s", size, how, got)
-		costs = append(costs, got)
+// churnGrowth compares count topics with the tenth of them in small.
+func (b *bench) churnGrowth(on side, how string, small *results, count, perRequest int) error {
+	title := fmt.Sprintf("%s topics, %s", number(float64(count)), how)
+	large, err := on.churn(count, perRequest)
+	if err != nil {
+		return on.failure(title, err)
 	}
+	progress("%s: %s", title, large)
 	for _, s := range []stage{creating, deleting} {
-		b.reportGrowth(fmt.Sprintf("CPU to %s %s topics, %s", s.name, number(float64(10*count)), how), 10, costs[0][s.cpu()], 10*costs[1][s.cpu()])
+		b.reportGrowth("CPU to "+s.name+" "+title, 10, small.weirsCost(s.cpu()), 10*large[s.cpu()])
 	}
 	return nil
 }

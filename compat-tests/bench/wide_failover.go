@@ -41,13 +41,13 @@ func (b *bench) wideFailover() error {
 	}
 	small, err := b.failOver(title+", a tenth", weirName, size/10)
 	if err == nil {
-		b.reportGrowth(title, 10, small.row("", asShipped, untilWritable, target{}).weir.median(), large.weir.median())
+		b.reportGrowth(title, 10, small.weirsCost(untilWritable), large.weir.median())
 	}
 	return err
 }
 
 func (b *bench) failOver(title, broker string, partitions int) (*results, error) {
-	contenders, err := b.contenders(3, broker)
+	contenders, err := b.freshContenders(3, broker)
 	if err != nil {
 		return nil, err
 	}
@@ -55,6 +55,10 @@ func (b *bench) failOver(title, broker string, partitions int) (*results, error)
 	set := on.newTopicSet(min(partitions, 100))
 	if err := set.growTo(partitions/set.partitions, math.MaxInt); err != nil {
 		return nil, on.failure(title, err)
+	}
+	if on.Broker == harness.Kafka && !b.thorough { // Its killed node takes longer to return than all the rest.
+		defer func(runs int) { b.runs = runs }(b.runs)
+		b.runs = 1
 	}
 	r, err := b.alternate(title, []side{on}, func(side) (sample, error) {
 		if err := set.heal(); err != nil {
