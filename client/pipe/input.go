@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/text/encoding/unicode"
@@ -29,12 +30,12 @@ const (
 	jsonGrowth = 6
 )
 
-// decoder reads records, whose bytes it packs into shared blocks to spare an allocation for each.
+// decoder reads records.
 type decoder struct {
 	Input
+	source   clockedReader
 	scanner  *bufio.Scanner
 	maxBytes int
-	block    []byte
 	searched int // how much of the unfinished record holds no delimiter
 }
 
@@ -46,10 +47,23 @@ func newDecoder(in Input, r io.Reader, maxBytes int) *decoder {
 	if in.JSON {
 		maxBytes *= jsonGrowth
 	}
-	d.scanner = bufio.NewScanner(r)
+	d.source.Reader = r
+	d.scanner = bufio.NewScanner(&d.source)
 	d.scanner.Buffer(make([]byte, readBytes), maxBytes+len(in.Delimiter)+len(in.KeySeparator))
 	d.scanner.Split(d.split)
 	return d
+}
+
+// clockedReader notes when it last read, which dates all the records of that read.
+type clockedReader struct {
+	io.Reader
+	lastRead time.Time
+}
+
+func (r *clockedReader) Read(into []byte) (int, error) {
+	n, err := r.Reader.Read(into)
+	r.lastRead = time.Now()
+	return n, err
 }
 
 // TextReader drops a byte order mark, and turns what it marks as UTF-16 into UTF-8.
@@ -100,8 +114,8 @@ func (d *decoder) split(data []byte, atEnd bool) (advance int, token []byte, err
 
 var errBlank = errors.New("the line is blank")
 
-// next fills in a record. It returns io.EOF at the end, and errBlank for a line that holds none.
-func (d *decoder) next(record *kgo.Record) error {
+// next fills in a record, whose text goes in p. It returns io.EOF at the end, and errBlank for a line that holds none.
+func (d *decoder) next(record *kgo.Record, p *parcel) error {
 	if !d.scanner.Scan() {
 		err := d.scanner.Err()
 		switch {
@@ -112,10 +126,10 @@ func (d *decoder) next(record *kgo.Record) error {
 		}
 		return err
 	}
-	if d.JSON {
+	if record.Timestamp = d.source.lastRead; d.JSON {
 		return decodeJSON(d.scanner.Bytes(), record)
 	}
-	record.Value = d.keep(d.scanner.Bytes())
+	record.Value = p.keep(d.scanner.Bytes())
 	if d.KeySeparator != nil {
 		var found bool
 		if record.Key, record.Value, found = bytes.Cut(record.Value, d.KeySeparator); !found {
@@ -123,16 +137,6 @@ func (d *decoder) next(record *kgo.Record) error {
 		}
 	}
 	return nil
-}
-
-// keep never returns nil, which would make an empty value a tombstone.
-func (d *decoder) keep(text []byte) []byte {
-	if d.block == nil || len(text) > cap(d.block) {
-		d.block = make([]byte, 0, max(len(text), readBytes))
-	}
-	kept := append(d.block, text...)
-	d.block = kept[len(kept):]
-	return kept[:len(kept):len(kept)]
 }
 
 func tooLarge(maxBytes int) error {

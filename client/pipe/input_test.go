@@ -20,7 +20,7 @@ func decodeAll(in Input, r io.Reader) (out string) {
 	}
 	for d := newDecoder(in, r, 1<<20); ; {
 		var record kgo.Record
-		switch err := d.next(&record); {
+		switch err := d.next(&record, new(parcel)); {
 		case errors.Is(err, errBlank):
 		case err != nil:
 			return out + err.Error()

@@ -24,7 +24,6 @@ const (
 	leastBatchBytes, mostBatchBytes = 512, 96 << 20
 	bufferedBytes                   = 32 << 20
 	batchOverhead                   = 68 // a batch's header, and the least that frames a record
-	recordsAtOnce                   = 256
 )
 
 // Counts may be read while the work goes on.
@@ -84,13 +83,6 @@ type sending struct {
 	watchedSince           time.Time
 }
 
-// numbered is a record and its Context, through which an answer finds the record's place in the stream.
-type numbered struct {
-	context.Context
-	record kgo.Record
-	number int64
-}
-
 func (s *sending) connect(ctx context.Context, target *client.Target) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
@@ -125,14 +117,15 @@ func (s *sending) connect(ctx context.Context, target *client.Target) (err error
 
 func (s *sending) sendAll(in io.Reader) error {
 	decoder, answer := newDecoder(s.Input, in, s.batchBytes), s.answer
-	var free []numbered
+	p := newParcel()
 	for number := int64(1); ; number++ {
-		if len(free) == 0 {
-			free = make([]numbered, recordsAtOnce)
+		if p.full() {
+			p.release()
+			p = newParcel()
 		}
-		n := &free[0]
-		n.Context, n.number, n.record = context.Background(), number, kgo.Record{Context: n, Partition: inspect.Unknown}
-		err := decoder.next(&n.record)
+		n := &p.records[p.used]
+		n.Context, n.number, n.parcel, n.record = context.Background(), number, p, kgo.Record{Context: n, Partition: inspect.Unknown}
+		err := decoder.next(&n.record, p)
 		if err == nil {
 			err = s.complete(&n.record)
 		}
@@ -148,7 +141,7 @@ func (s *sending) sendAll(in io.Reader) error {
 		if !s.admit(number) {
 			return nil
 		}
-		free = free[1:]
+		p.send()
 		s.cl.Produce(context.Background(), &n.record, answer)
 	}
 }
@@ -188,9 +181,11 @@ func (s *sending) admit(number int64) bool {
 }
 
 func (s *sending) answer(r *kgo.Record, err error) {
-	number := r.Context.(*numbered).number
+	n := r.Context.(*numbered)
+	number := n.number
 	if err == nil {
 		s.Acknowledged.add(r)
+		n.parcel.release()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
