@@ -3,7 +3,6 @@ package authentication
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"sync"
 	"testing"
@@ -42,13 +41,7 @@ func shared(t *testing.T) *h.Secured {
 func TestMain(m *testing.M) {
 	status := m.Run()
 	if launched != nil {
-		if status != 0 {
-			fmt.Print(launched.Logs())
-		}
-		if err := launched.Close(); err != nil {
-			fmt.Println(err)
-			status = 1
-		}
+		status = launched.Finish(status)
 	}
 	os.Exit(status)
 }

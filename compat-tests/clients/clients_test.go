@@ -116,14 +116,7 @@ func TestGroupRebalancesCommitsAndResumes(t *testing.T) {
 			t.Run(client.name, func(t *testing.T) {
 				t.Parallel()
 				g := newGroupRun(t, nodes, client)
-				first := g.join(1)
-				g.sendRound()
-				second := g.join(2)
-				g.sendRound()
-				require.Len(t, second.Lines(), groupPartitions/2)
-				require.NoError(t, first.Stop())
-				g.awaitBalance(1)
-				g.sendRound()
+				second := g.handOver()
 
 				g.restartBrokers((*h.Process).Stop)
 				g.sendRound()
@@ -151,6 +144,19 @@ func newGroupRun(t *testing.T, nodes int, client client) *groupRun {
 		g.rebalancing = "cooperative"
 	}
 	return g
+}
+
+// handOver has a second member share the partitions with a first, and then take them all. It returns the second.
+func (g *groupRun) handOver() consumer {
+	first := g.join(1)
+	g.sendRound()
+	second := g.join(2)
+	g.sendRound()
+	require.Len(g.t, second.Lines(), groupPartitions/2)
+	require.NoError(g.t, first.Stop())
+	g.awaitBalance(1)
+	g.sendRound()
+	return second
 }
 
 // join starts a member and waits for the group to have the given size.

@@ -98,14 +98,7 @@ func (o other) exchangesRecords(t *testing.T, c *h.Cluster) {
 func (o other) resumes(t *testing.T, c *h.Cluster) {
 	g := &groupRun{t: t, cluster: c, admin: c.Admin(t), client: o.client()}
 	g.subscription = subscription{c.CreateTopic(t, groupPartitions), h.Name(t), "eager"}
-	first := g.join(1)
-	g.sendRound()
-	second := g.join(2)
-	g.sendRound()
-	require.Len(t, second.Lines(), groupPartitions/2)
-	require.NoError(t, first.Stop())
-	g.awaitBalance(1)
-	g.sendRound()
+	second := g.handOver()
 	require.Len(t, second.Lines(), groupPartitions/2+groupPartitions, "partitions change hands at the committed offsets")
 	require.NoError(t, second.Stop())
 }

@@ -63,14 +63,6 @@ func write(t *testing.T, client *kgo.Client, records ...*kgo.Record) {
 	require.NoError(t, client.ProduceSync(h.Context(t), records...).FirstErr())
 }
 
-func commit(t *testing.T, client *kgo.Client, group, topic string, offsets ...int64) {
-	all := kadm.Offsets{}
-	for partition, offset := range offsets {
-		all.AddOffset(topic, int32(partition), offset, -1)
-	}
-	require.NoError(t, kadm.NewClient(client).CommitAllOffsets(h.Context(t), group, all))
-}
-
 func writeOrders(t *testing.T, client *kgo.Client) {
 	create(t, client, "orders", 3)
 	var orders []*kgo.Record
@@ -82,7 +74,7 @@ func writeOrders(t *testing.T, client *kgo.Client) {
 		})
 	}
 	write(t, client, orders...)
-	commit(t, client, "billing", "orders", 10, 10, 10)
+	h.Commit(t, kadm.NewClient(client), "billing", "orders", 10, 10, 10)
 }
 
 // keepClicking writes a varying load to a topic, which a group reads, until the test ends.
@@ -123,7 +115,7 @@ func TestPages(t *testing.T) {
 	keepClicking(t, c, client)
 	browse(t, c.Node(1), "pages,records,otherSites")
 
-	commit(t, client, markup, "payments", 1)
+	h.Commit(t, kadm.NewClient(client), markup, "payments", 1)
 	require.NoError(t, c.Node(3).Stop())
 	browse(t, c.Node(1), "markup,degraded")
 }

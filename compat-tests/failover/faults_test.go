@@ -86,17 +86,9 @@ func TestNodeBackWithAnEmptyDisk(t *testing.T) {
 			require.NoError(t, n.Start())
 			l.awaitProgress("wiping a node")
 			awaitInSync(t, c, l.topic)
-			awaitHealthy(t, n)
+			h.AwaitHealthy(t, n)
 		}
 		l.verify()
-	})
-}
-
-func awaitHealthy(t *testing.T, n *h.Node) {
-	t.Helper()
-	h.Eventually(t, "a healthy cluster", func() error {
-		_, err := h.Output(h.WeirCommand("cluster", "health", "--strict", n.PropertiesFile()))
-		return err
 	})
 }
 
@@ -228,7 +220,7 @@ func TestOneNodeGrowsIntoThreeUnderLoad(t *testing.T) {
 		return []int32{1 + partition%3, 1 + (partition+1)%3, 1 + (partition+2)%3}
 	})
 	awaitPartitions(t, c, "__consumer_offsets", "three copies of the offsets", func(p partitionState) bool { return len(p.ISR) == 3 })
-	awaitHealthy(t, first)
+	h.AwaitHealthy(t, first)
 
 	require.NoError(t, first.Kill())
 	l.verify()

@@ -42,7 +42,7 @@ func TestOverlappingFaults(t *testing.T) {
 			case "stop":
 				require.NoError(t, n.Stop())
 			case "wipe": // Losing a disk is survivable only while others have its data.
-				awaitHealthy(t, n)
+				h.AwaitHealthy(t, n)
 				require.NoError(t, n.Kill())
 				require.NoError(t, n.Wipe())
 			case "reassign":

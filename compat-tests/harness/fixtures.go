@@ -64,15 +64,21 @@ func Main(m *testing.M) {
 		if err != nil {
 			continue // The tests that asked for it have reported this.
 		}
-		if status != 0 {
-			fmt.Print(c.Logs())
-		}
-		if err := c.Close(); err != nil {
-			fmt.Println(err)
-			status = 1
-		}
+		status = c.Finish(status)
 	}
 	os.Exit(status)
+}
+
+// Finish closes a cluster that a package's tests have shared, and returns their exit status, or 1 if closing fails.
+func (c *Cluster) Finish(status int) int {
+	if status != 0 {
+		fmt.Print(c.Logs())
+	}
+	if err := c.Close(); err != nil {
+		fmt.Println(err)
+		return 1
+	}
+	return status
 }
 
 var notInNames = regexp.MustCompile(`[^A-Za-z0-9]+`)
@@ -205,4 +211,39 @@ func TempFile(t testing.TB, content string) string {
 	path := filepath.Join(t.TempDir(), "file")
 	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
+}
+
+// ReadFile returns the content of a file that must exist.
+func ReadFile(t testing.TB, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(content)
+}
+
+// ReserveAddr is FreeAddr for a test.
+func ReserveAddr(t testing.TB) string {
+	t.Helper()
+	addr, err := FreeAddr()
+	require.NoError(t, err)
+	return addr
+}
+
+// Commit commits a group's offsets for a topic's partitions, from 0 on.
+func Commit(t testing.TB, admin *kadm.Client, group, topic string, offsets ...int64) {
+	t.Helper()
+	all := kadm.Offsets{}
+	for partition, offset := range offsets {
+		all.AddOffset(topic, int32(partition), offset, -1)
+	}
+	require.NoError(t, admin.CommitAllOffsets(Context(t), group, all))
+}
+
+// AwaitHealthy waits until `weir cluster health --strict` passes with a node's settings.
+func AwaitHealthy(t testing.TB, n *Node) {
+	t.Helper()
+	Eventually(t, "a healthy cluster", func() error {
+		_, err := Output(WeirCommand("cluster", "health", "--strict", n.PropertiesFile()))
+		return err
+	})
 }

@@ -6,7 +6,6 @@ package limits
 
 import (
 	"fmt"
-	"os"
 	"regexp"
 	"strconv"
 	"testing"
@@ -29,15 +28,9 @@ func newCgroup(t *testing.T) h.Cgroup {
 	return group
 }
 
-func read(t *testing.T, path string) string {
-	content, err := os.ReadFile(path)
-	require.NoError(t, err)
-	return string(content)
-}
-
 // peakResidentMiB leaves out the page cache, which fills whatever a cgroup allows.
 func peakResidentMiB(t *testing.T, n *h.Node) int {
-	found := regexp.MustCompile(`VmHWM:\s+(\d+) kB`).FindStringSubmatch(read(t, fmt.Sprintf("/proc/%d/status", n.PID())))
+	found := regexp.MustCompile(`VmHWM:\s+(\d+) kB`).FindStringSubmatch(h.ReadFile(t, fmt.Sprintf("/proc/%d/status", n.PID())))
 	require.NotNil(t, found)
 	kib, err := strconv.Atoi(found[1])
 	require.NoError(t, err)

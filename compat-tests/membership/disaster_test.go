@@ -21,7 +21,7 @@ func TestServingGoesOnForAMinuteWithoutEtcd(t *testing.T) {
 	c := start(t, harness.Options{Nodes: 3, Etcd: etcd})
 	records, group := newLedger(t, c, 6), harness.Name(t)
 	c.Coordinator(t, group)
-	awaitHealthy(t, c.Node(1))
+	harness.AwaitHealthy(t, c.Node(1))
 	before := records.leaderships(t)
 
 	require.NoError(t, etcd.Kill())
@@ -78,7 +78,7 @@ func TestRecoveryFromTwoLostVoters(t *testing.T) {
 	run(t, survivor, "recover")
 	require.NoError(t, c.Start())
 	awaitVoters(t, survivor, 1, 2, 3)
-	awaitHealthy(t, survivor)
+	harness.AwaitHealthy(t, survivor)
 	records.check(t)
 }
 
@@ -111,7 +111,7 @@ func TestRecoveryFromAFullQuota(t *testing.T) {
 			}
 			records.check(t)
 			run(t, n, "reclaim")
-			awaitHealthy(t, n)
+			harness.AwaitHealthy(t, n)
 			newLedger(t, c, 1).check(t)
 		})
 	}
@@ -144,7 +144,7 @@ func TestRestoreOfABackupOlderThanTopicsAndElections(t *testing.T) {
 			}
 			require.NoError(t, c.Node(1).Start())
 			require.NoError(t, c.Start())
-			awaitHealthy(t, c.Node(2))
+			harness.AwaitHealthy(t, c.Node(2))
 			old.check(t)
 			for p, now := range old.leaderships(t) {
 				require.Greater(t, now[1], epochs[p][1], "leader epoch of partition %d", p)

@@ -38,7 +38,7 @@ func TestIsolatedControllersFromBootstrapServers(t *testing.T) {
 	}
 	require.NoError(t, c.Start())
 	_, leader := awaitVoters(t, c.Node(4), 1, 2, 3)
-	awaitHealthy(t, c.Node(2))
+	harness.AwaitHealthy(t, c.Node(2))
 	records := newLedger(t, c, 3)
 	require.Len(t, c.Metadata(t).Brokers, 3)
 
@@ -88,7 +88,7 @@ func TestWipedVoterRejoinsUnderANewIdentity(t *testing.T) {
 	require.NotEqual(t, before[wiped.ID], after[wiped.ID])
 	require.Equal(t, before[other.ID], after[other.ID])
 
-	awaitHealthy(t, wiped)
+	harness.AwaitHealthy(t, wiped)
 	run(t, wiped, "safe-to-stop", fmt.Sprint(other.ID))
 	require.NoError(t, other.Kill())
 	records.check(t)

@@ -40,14 +40,6 @@ func refused(t *testing.T, n *harness.Node, reason string, args ...string) {
 	require.ErrorContains(t, err, reason)
 }
 
-func awaitHealthy(t *testing.T, n *harness.Node) {
-	t.Helper()
-	harness.Eventually(t, "a healthy cluster", func() error {
-		_, err := try(n, "health", "--strict")
-		return err
-	})
-}
-
 // awaitVoters waits until exactly these nodes vote, and returns each one's raft ID and the leader.
 func awaitVoters(t *testing.T, n *harness.Node, want ...int32) (raftIDs map[int32]string, leader int32) {
 	t.Helper()

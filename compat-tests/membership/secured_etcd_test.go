@@ -43,17 +43,10 @@ func selfSigned(t *testing.T) (certFile, keyFile string) {
 	return certFile, keyFile
 }
 
-func freeAddr(t *testing.T) string {
-	t.Helper()
-	addr, err := harness.FreeAddr()
-	require.NoError(t, err)
-	return addr
-}
-
 func TestEtcdWithTLSAndAUserLimitedToThePrefix(t *testing.T) {
 	const password = "correct-horse"
 	cert, key := selfSigned(t)
-	plain, secure, peer := "http://"+freeAddr(t), "https://"+freeAddr(t), "http://"+freeAddr(t)
+	plain, secure, peer := "http://"+harness.ReserveAddr(t), "https://"+harness.ReserveAddr(t), "http://"+harness.ReserveAddr(t)
 	c := start(t, harness.Options{Etcd: &harness.Etcd{Endpoint: secure}, NoStart: true, Props: harness.Props{
 		"etcd.prefix": "/payments/", "etcd.username": "weir", "etcd.cert.file": cert, "etcd.key.file": key,
 	}})
@@ -99,7 +92,7 @@ func TestEtcdWithTLSAndAUserLimitedToThePrefix(t *testing.T) {
 	n.Props["etcd.password"] = password
 	require.NoError(t, n.Start())
 	newLedger(t, c, 1)
-	awaitHealthy(t, n)
+	harness.AwaitHealthy(t, n)
 
 	// A restart makes etcd forget the tokens it gave out.
 	require.NoError(t, etcd.Kill())

@@ -78,7 +78,7 @@ func TestAlertsOfOneNode(t *testing.T) {
 		keepWriting(t, w.Cluster, compacted, 100*time.Millisecond, make([]byte, 100))
 
 		// A member that has its partitions and commits nothing more.
-		commit(t, admin, "stuck", topic, 0, 0)
+		h.Commit(t, admin, "stuck", topic, 0, 0)
 		w.Client(t, kgo.ConsumerGroup("stuck"), kgo.ConsumeTopics(topic), kgo.DisableAutoCommit())
 		produce(t, w.Cluster, topic, 2, 50_001)
 	}, "WeirCompactionBehind", "WeirConsumerFallingBehind")

@@ -5,14 +5,12 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -33,27 +31,12 @@ func produce(t *testing.T, c *h.Cluster, topic string, partitions int32, count i
 	require.NoError(t, client.ProduceSync(h.Context(t), records...).FirstErr())
 }
 
-func commit(t *testing.T, admin *kadm.Client, group, topic string, offsets ...int64) {
-	t.Helper()
-	all := kadm.Offsets{}
-	for partition, offset := range offsets {
-		all.AddOffset(topic, int32(partition), offset, -1)
-	}
-	require.NoError(t, admin.CommitAllOffsets(h.Context(t), group, all))
-}
-
-func read(t *testing.T, path ...string) string {
-	content, err := os.ReadFile(h.Path(path...))
-	require.NoError(t, err)
-	return string(content)
-}
-
 func TestFiguresMatchTheTraffic(t *testing.T) {
 	t.Parallel()
 	w := watch(t, h.Options{Nodes: 3})
 	topic := w.CreateTopic(t, 3)
 	produce(t, w.Cluster, topic, 3, 10)
-	commit(t, w.Admin(t), "readers", topic, 10, 4, 0)
+	h.Commit(t, w.Admin(t), "readers", topic, 10, 4, 0)
 	consumer := w.Client(t, kgo.ConsumeTopics(topic))
 	for count := 0; count < 30; {
 		fetches := consumer.PollFetches(h.Context(t))
@@ -76,7 +59,7 @@ func TestFiguresMatchTheTraffic(t *testing.T) {
 		h.Run(t, exec.Command("promtool", "check", "rules", "--lint-fatal", alertRules))
 	})
 	t.Run("every metric and alert is documented", func(t *testing.T) {
-		page := read(t, "..", "docs", "monitoring.md")
+		page := h.ReadFile(t, h.Path("..", "docs", "monitoring.md"))
 		for _, n := range w.Nodes {
 			_, body := get(t, n, "/metrics")
 			for _, match := range regexp.MustCompile(`# TYPE (weir_\w+)`).FindAllStringSubmatch(body, -1) {
@@ -85,14 +68,14 @@ func TestFiguresMatchTheTraffic(t *testing.T) {
 		}
 		for alert := range w.conditions {
 			require.True(t, strings.Contains(page, "`"+alert+"`"), "docs/monitoring.md lacks %s", alert)
-			require.True(t, strings.Contains(read(t, "monitoring", "alerts_test.go"), `"`+alert+`"`), "no fault raises %s", alert)
+			require.True(t, strings.Contains(h.ReadFile(t, h.Path("monitoring", "alerts_test.go")), `"`+alert+`"`), "no fault raises %s", alert)
 		}
 	})
 	t.Run("every query of the dashboard has data", func(t *testing.T) {
 		var dashboard struct {
 			Panels []struct{ Targets []struct{ Expr string } }
 		}
-		require.NoError(t, json.Unmarshal([]byte(read(t, "..", "docs", "monitoring", "dashboard.json")), &dashboard))
+		require.NoError(t, json.Unmarshal([]byte(h.ReadFile(t, h.Path("..", "docs", "monitoring", "dashboard.json"))), &dashboard))
 		require.NotEmpty(t, dashboard.Panels)
 		variables := strings.NewReplacer("$job", "weir", "$instance", ".+", "$__rate_interval", "1m")
 		for _, panel := range dashboard.Panels {
@@ -157,7 +140,7 @@ func TestNamesAreBounded(t *testing.T) {
 	const end = 481
 	odd := []string{"quote\" \\ and\nnewline", strings.Repeat("x", 20_000) + "a", strings.Repeat("x", 20_000) + "b", "ordinary", "other"}
 	for i, group := range odd {
-		commit(t, admin, group, topic, int64(i))
+		h.Commit(t, admin, group, topic, int64(i))
 	}
 	series := scrape(t, n)
 	require.Equal(t, 3, countPrefix(series, "weir_topic_bytes_in_total"))
@@ -185,7 +168,7 @@ func TestHugeInventoryKeepsScrapesSmall(t *testing.T) {
 		require.NoError(t, created.Error())
 	}
 	for i := range 10_000 {
-		commit(t, admin, fmt.Sprint("group-", i), topics[i%len(topics)], make([]int64, 100)...)
+		h.Commit(t, admin, fmt.Sprint("group-", i), topics[i%len(topics)], make([]int64, 100)...)
 	}
 	awaitSeries(t, c.Nodes, map[string]float64{
 		"weir_leader_partitions": 100_050, `weir_metrics_omitted_names{kind="group"}`: 9500, `weir_metrics_omitted_names{kind="topic"}`: 501, "weir_lag_unknown_offsets": 0,
@@ -206,7 +189,7 @@ func TestOnlyTheTokenShowsNamesAndProfiles(t *testing.T) {
 	bearer := []string{"Authorization", "Bearer a secret"}
 	c := start(t, h.Options{})
 	n, topic := c.Node(1), c.CreateTopic(t, 1)
-	commit(t, c.Admin(t), "payroll", topic, 0)
+	h.Commit(t, c.Admin(t), "payroll", topic, 0)
 	showsNames := func(headers ...string) bool {
 		status, body := get(t, n, "/metrics", headers...)
 		require.Equal(t, http.StatusOK, status)
@@ -243,7 +226,7 @@ func TestProbesOfANodeThatWaitsForItsPeers(t *testing.T) {
 	h.WeirOnly(t, "Kafka has no probes")
 	c := h.Start(t, h.Options{Layout: []h.NodeOptions{{Roles: h.ControllerOnly}, {Roles: h.BrokerOnly}}, NoStart: true})
 	for _, n := range c.Nodes {
-		n.Props["metrics.address"] = freeAddr(t)
+		n.Props["metrics.address"] = h.ReserveAddr(t)
 	}
 	broker := c.Node(2)
 	require.NoError(t, broker.Spawn())
@@ -285,7 +268,7 @@ func TestPorts(t *testing.T) {
 		}
 	}
 
-	taken, err := net.Listen("tcp", freeAddr(t))
+	taken, err := net.Listen("tcp", h.ReserveAddr(t))
 	require.NoError(t, err)
 	defer func() { require.NoError(t, taken.Close()) }()
 	require.NoError(t, second.Stop())

@@ -32,7 +32,7 @@ func start(t *testing.T, options h.Options, prepare ...func(*h.Cluster)) *h.Clus
 	options.NoStart = true
 	c := h.Start(t, options)
 	for _, n := range c.Nodes {
-		n.Props["metrics.address"] = freeAddr(t)
+		n.Props["metrics.address"] = h.ReserveAddr(t)
 	}
 	for _, change := range prepare {
 		change(c)
@@ -41,15 +41,9 @@ func start(t *testing.T, options h.Options, prepare ...func(*h.Cluster)) *h.Clus
 	return c
 }
 
-func freeAddr(t *testing.T) string {
-	addr, err := h.FreeAddr()
-	require.NoError(t, err)
-	return addr
-}
-
 func watch(t *testing.T, options h.Options, prepare ...func(*h.Cluster)) *watched {
 	t.Helper()
-	w := &watched{Cluster: start(t, options, prepare...), t: t, prometheus: freeAddr(t), conditions: map[string]string{}}
+	w := &watched{Cluster: start(t, options, prepare...), t: t, prometheus: h.ReserveAddr(t), conditions: map[string]string{}}
 	// Prometheus allows a scrape no longer than the interval, and one takes two seconds while etcd is away.
 	config := fmt.Sprintf("global: {scrape_interval: 3s}\nrule_files: [%q]\nscrape_configs:\n- job_name: weir\n  static_configs:\n", alertRules)
 	for _, n := range w.Nodes {

@@ -1,7 +1,6 @@
 package settings
 
 import (
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -79,19 +78,13 @@ var (
 	settingName = regexp.MustCompile(`[a-z][a-z0-9.]*`)
 )
 
-func read(t *testing.T, path string) string {
-	content, err := os.ReadFile(path)
-	require.NoError(t, err)
-	return string(content)
-}
-
 // suiteSource returns a suite's tests, without this file, and the words in their strings.
 func suiteSource(t *testing.T, suite string) (source string, names []string) {
 	paths, err := filepath.Glob(h.Path(suite, "*_test.go"))
 	require.NoError(t, err)
 	for _, path := range paths {
 		if path != h.Path("settings", "coverage_test.go") {
-			source += read(t, path)
+			source += h.ReadFile(t, path)
 		}
 	}
 	return source, settingName.FindAllString(strings.Join(stringValue.FindAllString(source, -1), " "), -1)
@@ -99,7 +92,7 @@ func suiteSource(t *testing.T, suite string) (source string, names []string) {
 
 func TestEveryHonouredSettingHasATestOrAReason(t *testing.T) {
 	var honoured, listed []string
-	for _, row := range honouredRow.FindAllStringSubmatch(read(t, h.Path("..", "docs", "settings.md")), -1) {
+	for _, row := range honouredRow.FindAllStringSubmatch(h.ReadFile(t, h.Path("..", "docs", "settings.md")), -1) {
 		honoured = append(honoured, row[1])
 	}
 	for path, settings := range testedElsewhere {
