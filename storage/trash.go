@@ -30,21 +30,27 @@ func (d *dir) queueTrash(path string) {
 	async.Wake(d.trashed)
 }
 
-// removeTrash removes one thing from the trash, and reports whether to go on.
+// removeTrash removes one file, or a run of directories, and reports whether to go on. Deleted topics
+// leave many small directories, and a file system that discards freed blocks waits for the disk in each.
 func (d *dir) removeTrash() bool {
+	const longestRun, width = 64, 8
 	d.mu.Lock()
 	if len(d.trash) == 0 || d.err() != nil {
 		d.trash = nil
 		d.mu.Unlock()
 		return false
 	}
-	path := d.trash[0]
-	d.trash = d.trash[1:]
-	d.mu.Unlock()
-	if strings.HasSuffix(path, deletedFileSuffix) {
-		return d.check(vfs.IgnoreMissing(d.fs.Remove(path))) == nil
+	dirs := 0
+	for dirs < min(len(d.trash), longestRun) && !strings.HasSuffix(d.trash[dirs], deletedFileSuffix) {
+		dirs++
 	}
-	return d.check(vfs.RemoveDir(d.fs, path)) == nil
+	paths := d.trash[:max(dirs, 1)]
+	d.trash = d.trash[len(paths):]
+	d.mu.Unlock()
+	if dirs == 0 {
+		return d.check(vfs.IgnoreMissing(d.fs.Remove(paths[0]))) == nil
+	}
+	return d.check(d.store.overlap(dirs, width, func(_, i int) error { return vfs.RemoveDir(d.fs, paths[i]) })) == nil
 }
 
 func (d *dir) emptyTrash(keepGoing func() bool) {

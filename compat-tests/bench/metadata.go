@@ -136,7 +136,7 @@ func (s *topicSet) stock(topics int) error {
 		return err
 	}
 	ends := s.endsQuery()
-	if err := harness.Poll(3*harness.Patience, func() error { _, err := ends.repeat(s.on, 0); return err }); err != nil {
+	if err := harness.Poll(3*harness.Patience, func() error { return ends.check(s.on) }); err != nil {
 		return err
 	}
 	return s.on.awaitQuiet()

@@ -21,56 +21,72 @@ type query struct {
 	right    func() int // counts the entries of response that are as they should be
 }
 
+// leastRepeats keeps a slow request from being judged by one answer.
+const leastRepeats = 5
+
+// measure asks the first node, one request at a time, until it has waited so long. The first answer is
+// not timed, so that the broker's background work is not charged for the time that checking it takes.
 func (q query) measure(on *contender, duration time.Duration, into sample) error {
-	var done repeats
-	spent, err := on.meter(func() (err error) {
-		done, err = q.repeat(on, duration)
+	return q.with(on, func(repeat func() (time.Duration, error)) error {
+		if _, err := on.settle(); err != nil {
+			return err
+		}
+		var waited time.Duration
+		count := 0
+		spent, err := on.meter(func() error {
+			for ; count < leastRepeats || waited < duration; count++ {
+				took, err := repeat()
+				if err != nil {
+					return err
+				}
+				waited += took
+			}
+			return nil
+		})
+		spent.elapsed = waited
+		q.note(into, spent, count)
 		return err
 	})
-	if err != nil {
-		return fmt.Errorf("%s: %w", q.name, err)
-	}
-	spent.elapsed = done.waited
-	q.note(into, spent, done.count)
-	return nil
 }
 
-type repeats struct {
-	count  int
-	waited time.Duration // for whole replies
+// check asks the first node once.
+func (q query) check(on *contender) error {
+	return q.with(on, func(func() (time.Duration, error)) error { return nil })
 }
 
-// repeat asks the first node, one request at a time and at least once, until it has waited so long.
-func (q query) repeat(on *contender, duration time.Duration) (done repeats, err error) {
+// with asks once, and then lends a function that asks again and returns the wait for the whole reply.
+func (q query) with(on *contender, use func(repeat func() (time.Duration, error)) error) error {
 	w, err := dial(on.Nodes[0].Addr)
 	if err != nil {
-		return done, err
-	}
-	defer func() { err = errors.Join(err, w.Close()) }()
-	if err := w.SetDeadline(time.Now().Add(duration + harness.Patience)); err != nil {
-		return done, err
+		return err
 	}
 	frame, _ := w.Frame(q.request)
 	q.response.SetVersion(q.request.GetVersion())
 	var checked []byte
-	for ; done.count == 0 || done.waited < duration; done.count++ {
+	repeat := func() (time.Duration, error) {
 		start := time.Now()
 		if _, err := w.Write(frame); err != nil {
-			return done, err
+			return 0, err
 		}
-		if err := w.readReply(); err != nil {
-			return done, err
-		}
-		if done.waited += time.Since(start); bytes.Equal(w.reply, checked) {
-			continue
-		}
-		if err := w.decodeReply(q.response); err != nil {
-			return done, err
-		}
-		if right := q.right(); right != q.want {
-			return done, fmt.Errorf("the reply has %d right entries, not %d", right, q.want)
+		err := w.readReply()
+		waited := time.Since(start)
+		if err != nil || bytes.Equal(w.reply, checked) {
+			return waited, err
 		}
 		checked = append(checked[:0], w.reply...)
+		if err = w.decodeReply(q.response); err == nil && q.right() != q.want {
+			err = fmt.Errorf("the reply has %d right entries, not %d", q.right(), q.want)
+		}
+		return waited, err
 	}
-	return done, nil
+	if err = w.SetDeadline(time.Now().Add(3 * harness.Patience)); err == nil {
+		_, err = repeat()
+	}
+	if err == nil {
+		err = use(repeat)
+	}
+	if err = errors.Join(err, w.Close()); err != nil {
+		return fmt.Errorf("%s: %w", q.name, err)
+	}
+	return nil
 }

@@ -21,7 +21,7 @@ const (
 
 func (s *Shard) charge(bytes int) {
 	s.memory += int64(bytes)
-	if s.started {
+	if s.started && bytes != 0 { // most commits change nothing, and every core would contend for the total
 		s.owner.memory.Add(int64(bytes))
 	}
 }
