@@ -11,6 +11,8 @@ const (
 // docs/limits.md lists them with those that have one.
 type MemoryShares struct {
 	Decoded, Replies, Codecs, Producers, FetchSessions, Transactions int64
+	// Reads is the cache through which older records are read.
+	Reads int64
 	// Decoding is what one request may take for a moment, before its lists can be counted.
 	Decoding int64
 	// PooledFrame is the largest frame whose buffer is kept for another.
@@ -26,11 +28,12 @@ type MemoryShares struct {
 // MemoryShares divides the node's budget.
 func (b *Broker) MemoryShares() MemoryShares {
 	all := b.MemoryMaxBytes
-	// The tail cache with what unsent replies keep of it, very large frames, and one large decompression.
-	outsideHeap := min(b.LogTailCacheBytes, all)*3/2 + min(b.QueuedMaxRequestBytes, all)*3/4 + min(all/16, 128<<20)
+	reads := min(all/16, 256<<20)
+	// The tail cache with what unsent replies keep of it, the read cache, very large frames, and one large decompression.
+	outsideHeap := min(b.LogTailCacheBytes, all)*3/2 + reads + min(b.QueuedMaxRequestBytes, all)*3/4 + min(all/16, 128<<20)
 	return MemoryShares{
 		Decoded: all / 16, Replies: all / 16, Codecs: all / 16, Producers: all / 4, FetchSessions: all / 32, Transactions: all / 16,
-		Decoding: all / 3, PooledFrame: all / 128, Unsent: all / 2048,
+		Reads: reads, Decoding: all / 3, PooledFrame: all / 128, Unsent: all / 2048,
 		Heap:        max(all-all/8-outsideHeap, all/4),
 		Connections: all / (32 << 10), Replicas: all / (16 << 10),
 	}

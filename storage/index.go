@@ -14,12 +14,14 @@ import (
 )
 
 // One sparse index serves lookups by offset, position and time: all three rise along it. Each entry
-// on disk has its own checksum, so a lookup reads and checks only what it probes.
+// on disk has its own checksum, so a lookup checks only what it probes.
 //
 //	last offset i64 | position i64 | newest timestamp before i64 | checksum u32
 const (
 	indexInterval  = 16 << 10
 	indexEntrySize = 28
+	// entriesAtOnce cost about as much to read as two probes, and save eight.
+	entriesAtOnce = 256
 )
 
 var errBadIndex = errors.New("an index entry does not match its checksum")
@@ -74,12 +76,20 @@ func (v *segmentView) searchFile(before func(indexEntry) bool) (found indexEntry
 		return found, 0, err
 	}
 	defer f.Release()
-	raw := make([]byte, indexEntrySize)
+	buffer := protocol.GetBuffer(entriesAtOnce * indexEntrySize)
+	defer buffer.Release()
+	var heldFrom, heldUpto int64
 	for high := v.indexed; n < high; {
 		middle := (n + high) / 2
-		if _, err := f.ReadAt(raw, middle*indexEntrySize); err != nil {
-			return found, 0, err
+		if middle < heldFrom || middle >= heldUpto {
+			if heldFrom, heldUpto = middle, middle+1; high-n <= entriesAtOnce {
+				heldFrom, heldUpto = n, high
+			}
+			if _, err := f.ReadAt(buffer.B[:(heldUpto-heldFrom)*indexEntrySize], heldFrom*indexEntrySize); err != nil {
+				return found, 0, err
+			}
 		}
+		raw := buffer.B[(middle-heldFrom)*indexEntrySize:]
 		if le.Uint32(raw[indexEntrySize-4:]) != v.indexChecksum(middle, raw) || le.Uint64(raw[8:]) >= uint64(v.size) {
 			return found, 0, errBadIndex
 		}

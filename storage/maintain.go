@@ -72,6 +72,7 @@ func (d *dir) maintain() {
 		d.shedProducers(now)
 		if due(&s.fileSweep, releaseAfterPause, now) {
 			d.store.files.sweep()
+			d.store.reads.sweep(now.Add(-abandonedAfter))
 		}
 		if err := d.writeBack(now); err != nil {
 			return err

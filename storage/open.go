@@ -23,6 +23,7 @@ func Open(options Options) (*Store, error) {
 	s.config.Store(o.Config)
 	s.damaged = damagedLogs{found: make(chan struct{}, 1), logs: map[*Log]bool{}}
 	s.files = fileCache{limit: o.Limits.OpenFiles, logger: o.Logger, open: map[fileKey]*openFile{}}
+	s.reads.init(o.Limits, o.Config.MemoryMaxBytes)
 	for _, path := range o.Dirs {
 		s.dirs = append(s.dirs, s.newDir(path))
 	}
@@ -144,6 +145,7 @@ func (d *dir) close() error {
 }
 
 func (s *Store) release() error {
+	s.reads.loads.Wait()
 	s.files.evict(func(*openFile) bool { return true })
 	var errs []error
 	for _, d := range s.dirs {

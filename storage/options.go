@@ -30,6 +30,7 @@ type Options struct {
 type Limits struct {
 	ChunkBytes   int64 // the unit of the tail cache, a multiple of 4096
 	CacheBytes   int64 // the tail cache of each directory
+	ReadBytes    int64 // the read cache of the whole store
 	JournalBytes int64 // the journal of each directory, a multiple of 4096
 	DirectBytes  int64 // the shortest run that is written to a segment past the page cache
 	AlignedBytes int64 // the smallest batch that is aligned in the journal, at a cost of half a block
@@ -44,7 +45,7 @@ type Limits struct {
 func SmallLimits() Limits {
 	return Limits{
 		ChunkBytes: 4 * blockSize, CacheBytes: 64 * blockSize, JournalBytes: 96 * blockSize, DirectBytes: 2 * blockSize,
-		AlignedBytes: blockSize, ScanBytes: 8 * blockSize, Writers: 3, OpenFiles: 6, IndexEntries: 2,
+		AlignedBytes: blockSize, ReadBytes: 24 * blockSize, ScanBytes: 8 * blockSize, Writers: 3, OpenFiles: 6, IndexEntries: 2,
 	}
 }
 
@@ -61,6 +62,7 @@ func (o Options) withDefaults() Options {
 	l := &o.Limits
 	l.ChunkBytes = cmp.Or(l.ChunkBytes, 2<<20) // one huge page
 	l.CacheBytes = cmp.Or(l.CacheBytes, max(o.Config.LogTailCacheBytes/int64(max(len(o.Dirs), 1)), 4*l.ChunkBytes))
+	l.ReadBytes = cmp.Or(l.ReadBytes, o.Config.MemoryShares().Reads)
 	l.DirectBytes = cmp.Or(l.DirectBytes, 128<<10)
 	l.AlignedBytes = cmp.Or(l.AlignedBytes, 32<<10)
 	l.ScanBytes = cmp.Or(l.ScanBytes, 1<<20)

@@ -20,7 +20,9 @@ type reading struct {
 	scanning   bool // the spans are used at once, so they are all memory
 	// enough, unless 0, ends the read with the batch that reaches it.
 	enough int64
-	spans  []protocol.Span
+	// streaming, unless 0, is the room of a read that is likely to be followed by one from where it ends.
+	streaming int64
+	spans     []protocol.Span
 }
 
 func (r *reading) fits(size int64) bool {
@@ -46,6 +48,9 @@ func (l *Log) Read(from, upto int64, maxBytes int, atLeastOne bool, dst []protoc
 // ReadEnough is Read, but stops after the batch that holds the offset before enough.
 func (l *Log) ReadEnough(from, enough, upto int64, maxBytes int, atLeastOne bool, dst []protocol.Span) (spans []protocol.Span, next int64, err error) {
 	r := reading{next: from, enough: enough, upto: upto, room: int64(maxBytes), mustTake: atLeastOne, spans: dst}
+	if enough == 0 && r.room >= l.store.limits.leastStreamed() {
+		r.streaming = r.room
+	}
 	err = l.read(&r)
 	if _, damaged := errors.AsType[*BadRange](err); err != nil && (!damaged || len(r.spans) == len(dst)) {
 		protocol.ReleaseSpans(r.spans[len(dst):])

@@ -20,6 +20,11 @@ type fileRead struct {
 // read takes batches from the file, which holds at least those before fileEnd, and reports whether
 // the read goes on.
 func (v *segmentView) read(r *reading, fileEnd int64) (more bool, err error) {
+	if !r.scanning {
+		if more, served := v.readExtent(v.log.store.reads.find(v, r.next, v.log.store.now()), r, fileEnd); served {
+			return more, nil
+		}
+	}
 	w, err := v.walk()
 	if err != nil {
 		return false, err
@@ -27,6 +32,11 @@ func (v *segmentView) read(r *reading, fileEnd int64) (more bool, err error) {
 	defer w.close()
 	if err := w.enter(func(e indexEntry) bool { return e.lastOffset <= r.next }); err != nil {
 		return false, err
+	}
+	if r.streaming > 0 && len(v.bad) == 0 {
+		if more, served := v.readExtent(w.extentAt(r.next), r, fileEnd); served {
+			return more, nil
+		}
 	}
 	f := fileRead{reading: r, walker: w}
 	more, err = f.takeBatches(fileEnd)

@@ -31,6 +31,7 @@ type Store struct {
 	limits    Limits
 	dirs      []*dir
 	files     fileCache
+	reads     readCache
 	compacted compactedLogs
 	damaged   damagedLogs
 	onSynced  func([]*Log)

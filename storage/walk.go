@@ -30,11 +30,7 @@ type walker struct {
 	v      *segmentView
 	file   *openFile
 	source io.ReaderAt
-
-	position int64
-	least    int64 // the offset after the batch before position
-	// entered is the index entry for position, while nothing before position has been seen.
-	entered *indexEntry
+	boundary
 
 	ahead  int64 // how much to read at once
 	buffer *protocol.Buffer
@@ -42,12 +38,20 @@ type walker struct {
 	heldAt int64
 }
 
+// boundary is where a batch should begin.
+type boundary struct {
+	position int64
+	least    int64 // the offset after the batch before position
+	// entered is the index entry for position, while nothing before position has been seen.
+	entered *indexEntry
+}
+
 // place is where a header says that its batch lies.
 type place struct{ base, next, size int64 }
 
 // walk starts at the segment's first batch. The caller holds Log.files for the call, and closes the walker.
 func (v *segmentView) walk() (*walker, error) {
-	w := &walker{v: v, least: v.base, ahead: walkWindow}
+	w := &walker{v: v, boundary: boundary{least: v.base}, ahead: walkWindow}
 	if v.written == 0 {
 		return w, nil
 	}

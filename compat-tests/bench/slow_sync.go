@@ -3,26 +3,26 @@ package main
 import (
 	"errors"
 	"os"
+	"time"
 
 	"github.com/weirmq/weir/compat-tests/harness"
 )
 
-const syncCalls = "fsync,fdatasync,syncfs,msync"
-
-// delayingSyncs adds 2 ms to each sync. A seccomp filter lets every other system call run at full speed,
-// and the tracer detaches, so the broker keeps the process ID and none of the tracer's CPU time.
-var delayingSyncs = []string{
-	"strace", "--daemonize", "--follow-forks", "--seccomp-bpf", "--output=" + os.DevNull, "--trace=" + syncCalls, "--inject=" + syncCalls + ":delay_exit=2ms",
-}
+const (
+	syncDelay = 2 * time.Millisecond
+	// delaySyncsCommand makes the benchmark a wrapper for the command that follows.
+	delaySyncsCommand = "delay-syncs"
+)
 
 // slowSync measures throughput as on a cloud volume, whose syncs are slow.
 func (b *bench) slowSync() error {
-	if err := b.fleet.retireAll(); err != nil {
+	self, err := os.Executable()
+	if err := errors.Join(err, b.fleet.retireAll()); err != nil {
 		return err
 	}
 	var contenders []*contender
 	for _, name := range b.weirAndOneKafka() {
-		c, err := b.startWith(name, func(n *harness.Node) { n.Wrapper = delayingSyncs })
+		c, err := b.startWith(name, func(n *harness.Node) { n.Wrapper = []string{self, delaySyncsCommand} })
 		if err != nil {
 			return err
 		}
