@@ -98,10 +98,6 @@ func (s *seat) Commit(ctx context.Context, txn metadata.Txn) (int64, error) {
 	return exchange(s.running, s.etcd.host, storeTimeout, hasEnded(ctx), func(t *task) (int64, error) { return s.etcd.commit(t, txn) })
 }
 
-func (s *seat) Watch(context.Context, int64, func([]metadata.KeyValue, int64) error) error {
-	return errors.New("a simulated node follows the store through its images")
-}
-
 func (s *seat) Image() *metadata.Image { return s.process.image }
 
 func (s *seat) Wait(ctx context.Context, revision int64) (*metadata.Image, error) {
