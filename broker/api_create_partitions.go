@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/cluster/controller"
@@ -23,7 +22,7 @@ func (n *Node) createPartitions(c *call, req *kmsg.CreatePartitionsRequest) kmsg
 			added = int(topic.Count) - len(known.Partitions)
 		}
 		if repeated {
-			answer(topic.Topic, protocol.Errorf(kerr.InvalidRequest, "the request names this topic more than once"))
+			answer(topic.Topic, errRepeatedTopic)
 		} else if err := n.authorize(c, acl.Alter, acl.Topic(topic.Topic)); err != nil {
 			answer(topic.Topic, err)
 		} else if err := c.usage.admitMutation(added, req.Version >= 3); err != nil {

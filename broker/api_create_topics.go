@@ -11,6 +11,8 @@ import (
 	"github.com/weirmq/weir/security/acl"
 )
 
+var errRepeatedTopic = protocol.Errorf(kerr.InvalidRequest, "the request names this topic more than once")
+
 // createTopics: v4 allows -1 for the counts, v5 reports the counts and settings, v7 the ID.
 func (n *Node) createTopics(c *call, req *kmsg.CreateTopicsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.CreateTopicsResponse)
@@ -24,7 +26,7 @@ func (n *Node) createTopics(c *call, req *kmsg.CreateTopicsRequest) kmsg.Respons
 	var charged []int
 	for topic, repeated := range distinct(req.Topics, func(t *kmsg.CreateTopicsRequestTopic) string { return t.Topic }) {
 		if repeated {
-			refuse(topic.Topic, protocol.Errorf(kerr.InvalidRequest, "the request names this topic more than once"))
+			refuse(topic.Topic, errRepeatedTopic)
 		} else if err := n.authorizeCreation(c, topic.Topic); err != nil {
 			refuse(topic.Topic, err)
 		} else if parsed, err := newTopic(topic); err != nil {

@@ -125,7 +125,7 @@ func topicToDelete(image *metadata.Image, target *kmsg.DeleteTopicsRequestTopic,
 	case byName == byID:
 		return nil, protocol.Errorf(kerr.InvalidRequest, "give either a topic's name or its ID")
 	case repeated:
-		return nil, protocol.Errorf(kerr.InvalidRequest, "the request names this topic more than once")
+		return nil, errRepeatedTopic
 	case byName:
 		if topic := image.Topic(*target.Topic); topic != nil {
 			return topic, nil

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.uber.org/zap"
@@ -110,9 +109,6 @@ func (d *dir) runAndUnlock(operation func() error) error {
 	return d.check(operation())
 }
 
-// progress restarts the measure of how long the holder of d.io has been stalled.
-func (d *dir) progress() { d.busy.start(d.store.now()) }
-
 // report queues news for the committer, which alone calls out of the store.
 func (d *dir) report(r failureReport) {
 	d.mu.Lock()
@@ -172,36 +168,3 @@ func (d *dir) flushDue(position int64) bool {
 func (d *dir) journalHalfFull(position int64) bool {
 	return position-d.replayFrom.Load() >= d.journalBytes/2
 }
-
-// stopwatch shows other goroutines how long an operation has been running.
-type stopwatch struct {
-	mu    sync.Mutex
-	since time.Time
-}
-
-func (s *stopwatch) start(now time.Time) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.since = now
-}
-
-func (s *stopwatch) stop() { s.start(time.Time{}) }
-
-func (s *stopwatch) elapsed(now time.Time) time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.since.IsZero() {
-		return 0
-	}
-	return now.Sub(s.since)
-}
-
-func (d *dir) stalledFor() time.Duration {
-	if d.err() != nil {
-		return 0
-	}
-	now := d.store.now()
-	return max(d.busy.elapsed(now), d.committer.busy.elapsed(now))
-}
-
-func (d *dir) hung() bool { return d.stalledFor() > d.store.config.Load().LogDirFailureTimeout }

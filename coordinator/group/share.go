@@ -153,39 +153,3 @@ func (s *Shard) shareHeartbeat(client Client, req *kmsg.ShareGroupHeartbeatReque
 	}
 	return nil
 }
-
-// DescribeShareGroups describes share groups.
-func (c *Coordinator) DescribeShareGroups(req *kmsg.ShareGroupDescribeRequest, done func(*kmsg.ShareGroupDescribeResponse)) {
-	ids := distinct(req.GroupIDs)
-	resp := &kmsg.ShareGroupDescribeResponse{Version: req.Version, Groups: make([]kmsg.ShareGroupDescribeResponseGroup, len(ids))}
-	gather(len(ids), func(i int, finished func()) {
-		out := &resp.Groups[i]
-		c.submitNamed(ids[i], func(s *Shard) error {
-			share, err := s.shareGroup(ids[i])
-			if err == nil {
-				share.describeShare(out)
-			}
-			return err
-		}, func(err error) {
-			if err != nil {
-				*out = kmsg.ShareGroupDescribeResponseGroup{ErrorCode: protocol.CodeOf(err), ErrorMessage: protocol.MessageOf(err)}
-			}
-			out.GroupID, out.AuthorizedOperations = ids[i], unreportedOperations
-			finished()
-		})
-	}, func() { done(resp) })
-}
-
-func (c *consumerGroup) describeShare(out *kmsg.ShareGroupDescribeResponseGroup) {
-	out.GroupState, out.GroupEpoch, out.AssignmentEpoch, out.Assignor = string(c.state()), c.epoch, c.targetEpoch, shareAssignor
-	for _, m := range sortedValues(c.members) {
-		member := kmsg.ShareGroupDescribeResponseGroupMember{
-			MemberID: m.id, RackID: nullIfEmpty(m.rackID), MemberEpoch: m.epoch, ClientID: m.client.ID, ClientHost: m.client.Host, SubscribedTopicNames: m.topics,
-		}
-		for _, topic := range m.assigned.named(c.shard.catalog()).TopicPartitions {
-			member.Assignment.TopicPartitions = append(member.Assignment.TopicPartitions,
-				kmsg.ShareGroupDescribeResponseGroupMemberAssignmentTopicPartition{TopicID: topic.TopicID, Topic: topic.Topic, Partitions: topic.Partitions})
-		}
-		out.Members = append(out.Members, member)
-	}
-}
