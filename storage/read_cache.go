@@ -15,12 +15,12 @@ const (
 // readCache holds the extents of all of a store's logs. They are few, so it searches them in turn.
 // Its lock is taken last.
 type readCache struct {
-	limit      int // extents
 	chunkBytes int64
 	loads      sync.WaitGroup // those in the background
 
 	mu      sync.Mutex
 	extents []*extent
+	room    int64 // for more of their memory
 	// loaded and loadedEarlier say how far loads went, for about as much data as the page cache could hold.
 	loaded, loadedEarlier map[filePart]int64
 	remembered            int // the most in each
@@ -33,7 +33,7 @@ type filePart struct {
 }
 
 func (c *readCache) init(limits Limits, memoryBytes int64) {
-	c.limit, c.chunkBytes = int(limits.ReadBytes/limits.ChunkBytes), limits.ChunkBytes
+	c.room, c.chunkBytes = limits.ReadBytes, limits.ChunkBytes
 	c.remembered, c.loaded = int(min(memoryBytes/4/limits.ChunkBytes, maxRemembered)), map[filePart]int64{}
 }
 
@@ -54,9 +54,9 @@ func (c *readCache) use(v *segmentView, offset int64, now time.Time) *extent {
 	return nil
 }
 
-// claim is find, but makes a new extent for the batches at position if there is memory for one. The
-// caller must then load it.
-func (c *readCache) claim(v *segmentView, offset, position int64, now time.Time) (e *extent, isNew bool) {
+// claim is find, but makes a new extent of the given size for the batches at position, if there is
+// memory for one. The caller must then load it.
+func (c *readCache) claim(v *segmentView, offset, position, size int64, now time.Time) (e *extent, isNew bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if e := c.use(v, offset, now); e != nil {
@@ -64,12 +64,12 @@ func (c *readCache) claim(v *segmentView, offset, position int64, now time.Time)
 	}
 	part := filePart{v.origin, position / c.chunkBytes}
 	again := position < max(c.loaded[part], c.loadedEarlier[part])
-	// Memory is added for batches that have been read already only when that would have saved a load.
-	switch e = c.leastWanted(now); {
-	case len(c.extents) < c.limit && (e == nil || again):
-		e = &extent{cache: c, memory: newChunk(c.chunkBytes)}
-		c.extents = append(c.extents, e)
-	case e == nil:
+	e = c.leastWanted(now, func(e *extent) bool { return e.size() == size })
+	// Keeping batches that have been read is worth more memory only once it would have saved a load.
+	if (e == nil || again) && c.makeRoom(size, now) {
+		e = &extent{memory: newChunk(size)}
+		c.extents, c.room = append(c.extents, e), c.room-size
+	} else if e == nil {
 		return nil, false
 	}
 	*e = extent{
@@ -80,13 +80,36 @@ func (c *readCache) claim(v *segmentView, offset, position int64, now time.Time)
 	return e, true
 }
 
-func (c *readCache) leastWanted(now time.Time) (least *extent) {
+func (c *readCache) leastWanted(now time.Time, among func(*extent) bool) (least *extent) {
 	for _, e := range c.extents {
-		if e.users == 0 && (e.spent || now.Sub(e.used) >= abandonedAfter) && (least == nil || e.used.Before(least.used)) {
+		if e.users == 0 && (e.spent || now.Sub(e.used) >= abandonedAfter) && among(e) && (least == nil || e.used.Before(least.used)) {
 			least = e
 		}
 	}
 	return least
+}
+
+// makeRoom gives up unwanted extents of other sizes until there is room for one of this size.
+func (c *readCache) makeRoom(size int64, now time.Time) bool {
+	for c.room < size {
+		unwanted := c.leastWanted(now, func(e *extent) bool { return e.size() != size })
+		if unwanted == nil {
+			return false
+		}
+		c.drop(func(e *extent) bool { return e == unwanted })
+	}
+	return true
+}
+
+func (c *readCache) drop(unwanted func(*extent) bool) {
+	c.extents = slices.DeleteFunc(c.extents, func(e *extent) bool {
+		if !unwanted(e) {
+			return false
+		}
+		c.room += e.size()
+		e.memory.free()
+		return true
+	})
 }
 
 // publish ends an extent's loading.
@@ -117,19 +140,9 @@ func (c *readCache) markSpent(e *extent) {
 
 // sweep gives back the memory of the extents that nobody has used since the given time.
 func (c *readCache) sweep(since time.Time) {
-	var idle []*chunk
 	c.mu.Lock()
-	c.extents = slices.DeleteFunc(c.extents, func(e *extent) bool {
-		if e.users > 0 || e.used.After(since) {
-			return false
-		}
-		idle = append(idle, e.memory)
-		return true
-	})
-	c.mu.Unlock()
-	for _, memory := range idle {
-		memory.free()
-	}
+	defer c.mu.Unlock()
+	c.drop(func(e *extent) bool { return e.users == 0 && !e.used.After(since) })
 }
 
 // Release implements protocol.Releaser.

@@ -34,6 +34,8 @@ type extent struct {
 // extentBatch is the offset and the file position after a batch.
 type extentBatch struct{ next, end int64 }
 
+func (e *extent) size() int64 { return int64(len(e.memory.bytes)) }
+
 // leastStreamed is the smallest read, and rest of a file, that is worth an extent.
 func (l Limits) leastStreamed() int64 { return l.ChunkBytes / 8 }
 
@@ -59,13 +61,14 @@ func (w *walker) extentAt(offset int64) *extent {
 func (v *segmentView) claimExtent(offset int64, at boundary, batchSize int64) (e *extent, load func()) {
 	s := v.log.store
 	start := alignDown(at.position)
-	// What follows the last whole batch is read in vain, so the read ends where it would if all were like the first.
-	fitting := (s.limits.ChunkBytes - (at.position - start) - protocol.BatchHeaderSize) / batchSize
-	end := min(at.position+fitting*batchSize+protocol.BatchHeaderSize, v.written)
-	if fitting == 0 || v.written-at.position < s.limits.leastStreamed() {
+	margins := at.position - start + protocol.BatchHeaderSize
+	size := (batchSize + margins + s.limits.ChunkBytes - 1) / s.limits.ChunkBytes * s.limits.ChunkBytes
+	if size > s.limits.ReadBytes/2 || v.written-at.position < s.limits.leastStreamed() {
 		return nil, nil
 	}
-	e, isNew := s.reads.claim(v, offset, at.position, s.now())
+	// What follows the last whole batch is read in vain, so the read ends where it would if all were like the first.
+	end := min(start+margins+(size-margins)/batchSize*batchSize, v.written)
+	e, isNew := s.reads.claim(v, offset, at.position, size, s.now())
 	if !isNew {
 		return e, nil
 	}

@@ -51,11 +51,11 @@ func TestReadsTakeExactlyTheBatchesThatFit(t *testing.T) {
 	eachSeed(t, func(m *machine) {
 		sizes := make([]int, 60)
 		for i := range sizes {
-			sizes[i] = m.random.IntN(20_000 >> m.random.IntN(6)) // some are too large for an extent
+			sizes[i] = m.random.IntN(60_000 >> m.random.IntN(8)) // some need a larger extent, or are too large for any
 		}
 		l, batches := withBacklog(m, 100_000, sizes...)
 		for range 60 {
-			from, room := m.random.IntN(len(batches)), m.random.IntN(60_000)
+			from, room := m.random.IntN(len(batches)), m.random.IntN(90_000)
 			upto, end := from+m.random.IntN(len(batches)-from+1), from
 			for end < upto && len(joined(batches[from:end+1])) <= room {
 				end++
@@ -64,6 +64,12 @@ func TestReadsTakeExactlyTheBatchesThatFit(t *testing.T) {
 			if m.ok(err); next != int64(end) || !bytes.Equal(drain(spans), joined(batches[from:end])) {
 				t.Fatalf("%d bytes of offsets %d to %d gave other batches than those up to %d", room, from, upto, end)
 			}
+			if m.random.IntN(5) == 0 {
+				m.now = m.now.Add(abandonedAfter)
+			}
+		}
+		if m.pass(releaseAfterPause); m.store.reads.room != m.limits.ReadBytes {
+			t.Fatalf("an idle read cache has room for %d bytes", m.store.reads.room)
 		}
 	})
 }
@@ -86,14 +92,11 @@ func TestReadersOfOneRangeShareEachLoad(t *testing.T) {
 	}
 }
 
-func TestOneReaderNeedsFewExtentsAndIdleOnesGo(t *testing.T) {
+func TestOneReaderNeedsFewExtents(t *testing.T) {
 	m := newMachine(t, 1)
 	l, batches := withBacklog(m, 1<<20, slices.Repeat([]int{930}, 160)...)
 	if !bytes.Equal(must(stream(l, 0, 8000)), joined(batches)) || len(m.store.reads.extents) > 3 {
 		t.Fatalf("the batches are wrong, or took %d extents", len(m.store.reads.extents))
-	}
-	if m.pass(releaseAfterPause); len(m.store.reads.extents) > 0 {
-		t.Fatal("an idle store keeps extents")
 	}
 }
 
