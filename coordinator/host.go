@@ -10,7 +10,7 @@ import (
 )
 
 // Host is a machine's only way to the world: its log, clock, timers and replies. It may be used only
-// inside the machine's methods, operations, timers and OnCommit functions.
+// inside the machine's methods, operations and timers.
 type Host struct {
 	index   int32
 	epoch   int32
@@ -26,9 +26,8 @@ type Host struct {
 
 	batch         Batch
 	commitTimeout time.Duration
-	held          []heldReply    // by rising offset and deadline
-	continuations []continuation // by rising offset
-	ready         []readyReply   // to deliver once the shard is unlocked
+	held          []heldReply  // by rising offset and deadline
+	ready         []readyReply // to deliver once the shard is unlocked
 	timers        timerHeap
 	timersSet     uint64
 }
@@ -42,11 +41,6 @@ type heldReply struct {
 	readyReply
 	offset   int64
 	deadline time.Time
-}
-
-type continuation struct {
-	offset int64
-	run    func()
 }
 
 // Index returns the shard's partition number.
@@ -66,24 +60,12 @@ func (h *Host) Logger() *zap.Logger { return h.logger }
 // operations, but it must neither block nor touch the machine.
 func (h *Host) Reply(done func(error)) { h.hold(readyReply{done: done}) }
 
-// OnCommit calls run inside the shard once everything appended so far is committed, however long that
-// takes, but never before the current operation returns. It is dropped if the epoch ends first.
-func (h *Host) OnCommit(run func()) {
-	h.continuations = append(h.continuations, continuation{h.written, run})
-}
-
 func (h *Host) hold(reply readyReply) {
 	h.held = append(h.held, heldReply{reply, h.written, h.now.Add(h.commitTimeout)})
 }
 
-// settle runs the continuations, and readies the replies, that have waited long enough.
+// settle readies the replies that have waited long enough.
 func (h *Host) settle() {
-	for len(h.continuations) > 0 && h.continuations[0].offset <= h.committed && h.broken == nil {
-		run := h.continuations[0].run
-		h.continuations[0].run = nil
-		h.continuations = h.continuations[1:]
-		run()
-	}
 	settled := 0
 	for _, reply := range h.held {
 		if reply.offset > h.committed {

@@ -72,10 +72,7 @@ func TestWritesAndTheReadsThatSawThemWaitForTheHighWatermark(t *testing.T) {
 func TestRepliesAreNotReleasedByALaterEpoch(t *testing.T) {
 	h := coordinatortest.New(newList)
 	wantErr(t, h.Do(add("kept")), nil)
-	lost := h.Submit(func(l *list) error {
-		defer l.host.OnCommit(func() { t.Error("a continuation outlived its epoch") })
-		return add("lost")(l)
-	})
+	lost := h.Submit(add("lost"))
 	h.Log.DropUncommitted()
 	h.Reload()
 	wantErr(t, h.Do(add("other")), nil)
@@ -136,22 +133,14 @@ func TestAShardServesOnlyOnceItsWholeLogIsCommitted(t *testing.T) {
 	wantKeys(t, h, "tail", "next")
 }
 
-func TestASlowCommitFailsTheReplyButKeepsTheContinuation(t *testing.T) {
+func TestASlowCommitFailsTheReplyButKeepsTheWrite(t *testing.T) {
 	h := coordinatortest.New(newList)
-	continued := false
-	write := h.Submit(func(l *list) error {
-		defer l.host.OnCommit(func() { continued = true })
-		return add("a")(l)
-	})
+	write := h.Submit(add("a"))
 	h.Now, _ = h.Runtime.NextTick()
 	h.Runtime.Tick()
 	wantErr(t, *write, kerr.CoordinatorNotAvailable)
-	if continued {
-		t.Fatal("continued before the commit")
-	}
-	if h.Commit(); !continued {
-		t.Fatal("did not continue after the commit")
-	}
+	h.Commit()
+	wantKeys(t, h, "a")
 }
 
 func TestAnUnreadableLogIsNeverServedAndIsRetried(t *testing.T) {

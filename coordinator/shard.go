@@ -253,5 +253,5 @@ func (s *shard[M]) end(next phase, cause error) {
 	}
 	var none M
 	s.phase, s.machine, s.parked = next, none, nil
-	h.machine, h.held, h.continuations, h.timers = nil, nil, nil, nil
+	h.machine, h.held, h.timers = nil, nil, nil
 }
