@@ -37,15 +37,17 @@ func (n *Node) describeTopicPartitions(c *call, req *kmsg.DescribeTopicPartition
 	if slices.ContainsFunc(names, func(name string) bool { return image.Topic(name) == nil }) && finder.catchUp() {
 		image = n.cluster.Image()
 	}
+	room := max(min(int(req.ResponsePartitionLimit), n.static.MaxRequestPartitionSizeLimit), 1)
 	if len(req.Topics) == 0 {
-		for topic := range image.Topics() {
-			if topic.Name >= from.Topic && n.may(c, acl.Describe, acl.Topic(topic.Name)) {
+		for topic := range image.TopicsFrom(from.Topic) {
+			if n.may(c, acl.Describe, acl.Topic(topic.Name)) {
 				names = append(names, topic.Name)
+			}
+			if len(names) > room+1 { // Each but the cursor's takes some room, and one more is the next cursor.
+				break
 			}
 		}
 	}
-
-	room := max(min(int(req.ResponsePartitionLimit), n.static.MaxRequestPartitionSizeLimit), 1)
 	for _, name := range names {
 		topic := image.Topic(name)
 		if topic == nil {

@@ -45,8 +45,9 @@ type Cluster struct {
 
 // nameOrder is sorted on first use, and shared by images with the same topics.
 type nameOrder struct {
-	once sync.Once
-	ids  []protocol.TopicID
+	once  sync.Once
+	names []string
+	ids   []protocol.TopicID
 }
 
 // Empty returns the image of a store that holds nothing.
@@ -81,16 +82,21 @@ func (m *Image) TopicCount() int { return m.topics.size }
 func (m *Image) PartitionCount() int { return m.partitions }
 
 // Topics yields every topic in order of name.
-func (m *Image) Topics() iter.Seq[*Topic] {
+func (m *Image) Topics() iter.Seq[*Topic] { return m.TopicsFrom("") }
+
+// TopicsFrom is Topics without those whose names sort before first.
+func (m *Image) TopicsFrom(first string) iter.Seq[*Topic] {
 	order := m.byName
 	order.once.Do(func() {
-		for _, name := range slices.Sorted(m.names.keys()) {
+		order.names = slices.Sorted(m.names.keys())
+		for _, name := range order.names {
 			id, _ := m.names.get(name)
 			order.ids = append(order.ids, id)
 		}
 	})
+	start, _ := slices.BinarySearch(order.names, first)
 	return func(yield func(*Topic) bool) {
-		for _, id := range order.ids {
+		for _, id := range order.ids[start:] {
 			if topic := m.TopicByID(id); topic != nil && !yield(topic) {
 				return
 			}

@@ -159,3 +159,20 @@ func TestUnreadableValuesAreErrors(t *testing.T) {
 		t.Errorf("a key that is not the image's gave %v", err)
 	}
 }
+
+func TestTopicsFromStartsAtTheFirstNameThatIsNotSmaller(t *testing.T) {
+	draft := Empty().Edit()
+	for i, name := range []string{"d", "b", "f"} {
+		draft.SetTopic(Topic{Name: name, ID: idOf(i)})
+	}
+	image := draft.Done()
+	for first, want := range map[string]string{"": "bdf", "b": "bdf", "c": "df", "f": "f", "g": ""} {
+		var got strings.Builder
+		for topic := range image.TopicsFrom(first) {
+			got.WriteString(topic.Name)
+		}
+		if got.String() != want {
+			t.Errorf("from %q: got %q, want %q", first, got.String(), want)
+		}
+	}
+}
