@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 
 	h "github.com/weirmq/weir/compat-tests/harness"
 )
@@ -24,13 +25,25 @@ func franzTests(t *testing.T) string {
 	return filepath.Join(dir, "kgo.test")
 }
 
-// franzCluster has the delivery limit of franz-go's own CI. TestShareGroupETL needs every record accepted, and its
-// consumers can return one nine times, by releasing it or by closing.
+// franzCluster removes two races that the tests also have against Kafka.
+//   - TestShareGroupETL needs every record accepted, and its consumers can return one nine times, by releasing it or
+//     by closing. So the delivery limit is that of franz-go's own CI.
+//   - Test848RegexBrokerResolves stops polling once any two topics have given records, and then expects them to be
+//     its own two, although it is assigned __consumer_offsets too. So that topic may be described but not read.
 func franzCluster(t *testing.T, nodes int) *h.Cluster {
 	if h.ExternalBootstrap() != "" {
 		return h.Shared(t, nodes)
 	}
-	return h.Start(t, h.Options{Nodes: nodes, Props: h.Props{"group.share.delivery.count.limit": "10"}})
+	c := h.Start(t, h.Options{Nodes: nodes, Props: h.Props{
+		"group.share.delivery.count.limit": "10",
+		"authorizer.class.name":            "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+		"allow.everyone.if.no.acl.found":   "true",
+	}})
+	onlyDescribe := kadm.NewACLs().Allow("User:*").Topics("__consumer_offsets").ResourcePatternType(kadm.ACLPatternLiteral).Operations(kadm.OpDescribe)
+	created, err := c.Admin(t).CreateACLs(h.Context(t), onlyDescribe)
+	require.NoError(t, err)
+	require.NoError(t, created[0].Err)
+	return c
 }
 
 // franz-go-tests.txt names the tests that use a broker, apart from those in TestFranzGoSASL
