@@ -54,16 +54,15 @@ func (c *readCache) use(v *segmentView, offset int64, now time.Time) *extent {
 	return nil
 }
 
-// claim is find, but makes a new extent of the given size for the batches at position, if there is
-// memory for one. The caller must then load it.
-func (c *readCache) claim(v *segmentView, offset, position, size int64, now time.Time) (e *extent, isNew bool) {
+// claim is find, but makes a new extent if there is memory for one. The caller must then load it.
+func (c *readCache) claim(v *segmentView, p loadPlan, now time.Time) (e *extent, isNew bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e := c.use(v, offset, now); e != nil {
+	if e := c.use(v, p.offset, now); e != nil {
 		return e, false
 	}
-	part := filePart{v.origin, position / c.chunkBytes}
-	again := position < max(c.loaded[part], c.loadedEarlier[part])
+	part, size := filePart{v.origin, p.position / c.chunkBytes}, p.size
+	again := p.streamed && p.position < max(c.loaded[part], c.loadedEarlier[part])
 	e = c.leastWanted(now, func(e *extent) bool { return e.size() == size })
 	// Keeping batches that have been read is worth more memory only once it would have saved a load.
 	if (e == nil || again) && c.makeRoom(size, now) {
@@ -74,8 +73,8 @@ func (c *readCache) claim(v *segmentView, offset, position, size int64, now time
 	}
 	*e = extent{
 		cache: c, memory: e.memory, batches: e.batches[:0], ready: make(chan struct{}),
-		segment: v.origin, rewrites: v.rewrites, position: position, again: again,
-		from: offset, upto: offset + 1, users: 1, used: now,
+		segment: v.origin, rewrites: v.rewrites, position: p.position, streamed: p.streamed, again: again,
+		from: p.offset, upto: p.offset + 1, users: 1, used: now, spent: !p.streamed,
 	}
 	return e, true
 }
@@ -122,7 +121,10 @@ func (c *readCache) publish(e *extent) {
 		return
 	}
 	last := e.batches[len(e.batches)-1]
-	if e.upto = last.next; len(c.loaded) >= c.remembered {
+	if e.upto = last.next; !e.streamed {
+		return
+	}
+	if len(c.loaded) >= c.remembered {
 		c.loadedEarlier, c.loaded = c.loaded, map[filePart]int64{}
 	}
 	for _, position := range [...]int64{e.position, last.end} {

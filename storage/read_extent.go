@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/protocol"
-	"github.com/weirmq/weir/storage/vfs"
 )
 
 // extent is a run of a segment's batches that one large read brought into memory. They are checked
@@ -17,7 +16,8 @@ type extent struct {
 	segment  *segment
 	rewrites int64 // a truncation makes the extent unreachable
 	position int64 // of the first batch
-	again    bool  // the same bytes were loaded a short while ago
+	streamed bool  // it is not for a lookup
+	again    bool  // the same bytes were streamed a short while ago
 
 	// Valid once ready is closed.
 	ready     chan struct{}
@@ -35,88 +35,6 @@ type extent struct {
 type extentBatch struct{ next, end int64 }
 
 func (e *extent) size() int64 { return int64(len(e.memory.bytes)) }
-
-// leastStreamed is the smallest read, and rest of a file, that is worth an extent.
-func (l Limits) leastStreamed() int64 { return l.ChunkBytes / 8 }
-
-// extentAt returns an extent for a walker that has entered the file at or before offset, or nil.
-func (w *walker) extentAt(offset int64) *extent {
-	w.ahead = indexInterval + protocol.BatchHeaderSize
-	p, ok := w.peek()
-	for ok && p.next <= offset && w.skip(p) {
-		p, ok = w.peek()
-	}
-	if !ok || p.next <= offset {
-		return nil
-	}
-	e, load := w.v.claimExtent(offset, w.boundary, p.size)
-	if load != nil {
-		load()
-	}
-	return e
-}
-
-// claimExtent returns an extent, to be released, that begins with the batch of the given size. If
-// nobody else is loading it, the caller must call load, for which it need not hold Log.files.
-func (v *segmentView) claimExtent(offset int64, at boundary, batchSize int64) (e *extent, load func()) {
-	s := v.log.store
-	start := alignDown(at.position)
-	margins := at.position - start + protocol.BatchHeaderSize
-	size := (batchSize + margins + s.limits.ChunkBytes - 1) / s.limits.ChunkBytes * s.limits.ChunkBytes
-	if size > s.limits.ReadBytes/2 || v.written-at.position < s.limits.leastStreamed() {
-		return nil, nil
-	}
-	// What follows the last whole batch is read in vain, so the read ends where it would if all were like the first.
-	end := min(start+margins+(size-margins)/batchSize*batchSize, v.written)
-	e, isNew := s.reads.claim(v, offset, at.position, size, s.now())
-	if !isNew {
-		return e, nil
-	}
-	w, err := v.walk()
-	if err != nil {
-		return e, func() { s.reads.publish(e) }
-	}
-	w.boundary = at
-	// The page cache costs several times a direct read. It is filled only once a second reader shows that it may pay.
-	var direct vfs.File
-	if !e.again && !vfs.Cached(w.file.File, max(start, end-s.limits.leastStreamed()/4), end) {
-		direct, _ = s.fs.Open(v.log.path(v.fileName(logFile)), vfs.Direct) // Without it, the file that is open serves.
-	}
-	return e, func() {
-		defer s.reads.publish(e)
-		defer w.close()
-		source := w.file.File
-		if direct != nil {
-			source = direct
-			defer direct.Close() //nolint:errcheck // nothing was written
-		}
-		if e.memory.mapped && !e.memory.huge {
-			e.memory.useHugePages()
-		}
-		got, _ := source.ReadAt(e.memory.bytes[:alignUp(end)-start], start) // A failure only shortens the extent.
-		e.check(w, start, min(start+int64(got), v.written))
-	}
-}
-
-// check lists the sound batches in the file's bytes from start to end, which are in e's memory.
-func (e *extent) check(w *walker, start, end int64) {
-	w.held, w.heldAt = e.memory.bytes[:end-start], start
-	for !w.done() {
-		p, ok := w.peek()
-		if !ok {
-			return
-		}
-		// A batch is checked against the header after it.
-		if min(w.position+p.size+protocol.BatchHeaderSize, w.v.written) > end {
-			e.following = p.size
-			return
-		}
-		if b, _ := w.next(); b == nil {
-			return
-		}
-		e.batches = append(e.batches, extentBatch{p.next, w.position})
-	}
-}
 
 // readExtent takes what it can from e, releases it, and reports whether the read goes on. If e is nil
 // or has come up short, nothing is served.
@@ -147,26 +65,11 @@ func (v *segmentView) readExtent(e *extent, r *reading, fileEnd int64) (more, se
 	if last.end-end < r.streaming && e.following > 0 && last.next < min(fileEnd, r.upto) {
 		v.readAhead(last, e.following)
 	}
-	more = end == last.end && r.fits(e.following)
+	more = end == last.end && r.fits(e.following) && !r.scanning // A scan may have found what it wants.
 	if start := alignDown(e.position); end > from {
 		r.spans = append(r.spans, protocol.Span{Bytes: e.memory.bytes[from-start : end-start : end-start], Pin: e})
 	} else {
 		e.Release()
 	}
 	return more, true
-}
-
-// readAhead loads what comes after last while the reply is on its way. A store driven by hand does so at once.
-func (v *segmentView) readAhead(last extentBatch, batchSize int64) {
-	s := v.log.store
-	switch e, load := v.claimExtent(last.next, boundary{position: last.end, least: last.next}, batchSize); {
-	case e == nil:
-	case load == nil:
-		e.Release()
-	case s.running.Load():
-		s.reads.loads.Go(func() { load(); e.Release() })
-	default:
-		load()
-		e.Release()
-	}
 }

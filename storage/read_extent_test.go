@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/storage/vfs"
@@ -48,7 +49,8 @@ func (m *machine) countSegmentReads() *int {
 }
 
 func TestReadsTakeExactlyTheBatchesThatFit(t *testing.T) {
-	eachSeed(t, func(m *machine) {
+	for seed := range uint64(10) {
+		m := newMachine(t, seed)
 		sizes := make([]int, 60)
 		for i := range sizes {
 			sizes[i] = m.random.IntN(60_000 >> m.random.IntN(8)) // some need a larger extent, or are too large for any
@@ -71,7 +73,7 @@ func TestReadsTakeExactlyTheBatchesThatFit(t *testing.T) {
 		if m.pass(releaseAfterPause); m.store.reads.room != m.limits.ReadBytes {
 			t.Fatalf("an idle read cache has room for %d bytes", m.store.reads.room)
 		}
-	})
+	}
 }
 
 func TestReadersOfOneRangeShareEachLoad(t *testing.T) {
@@ -164,5 +166,27 @@ func TestStreamsAtOnceWithReadAhead(t *testing.T) {
 	running.Wait()
 	if m.ok(m.store.Close()); m.disk.OpenFiles() != 0 {
 		t.Fatalf("%d files are still open", m.disk.OpenFiles())
+	}
+}
+
+func TestALookupByTimeReadsTheSegmentOnce(t *testing.T) {
+	m := newMachine(t, 1)
+	l := m.create("t", m.topic(1<<20))
+	start := m.now.UnixMilli()
+	for range 100 {
+		m.ack(l, 930)
+		m.now = m.now.Add(time.Millisecond)
+	}
+	m.restart()
+	l = m.find(l)
+	must(stream(l, 99, 0)) // which opens the file
+	reads := m.countSegmentReads()
+	for i := range int64(100) {
+		want := i * 37 % 100
+		*reads = 0
+		found, ok, err := l.OffsetForTime(start+want, 100)
+		if m.ok(err); !ok || found.Offset != want || *reads > 2 { // One is the opening for a direct read.
+			t.Fatalf("looking for offset %d gave %+v in %d reads", want, found, *reads)
+		}
 	}
 }

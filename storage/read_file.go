@@ -20,10 +20,8 @@ type fileRead struct {
 // read takes batches from the file, which holds at least those before fileEnd, and reports whether
 // the read goes on.
 func (v *segmentView) read(r *reading, fileEnd int64) (more bool, err error) {
-	if !r.scanning {
-		if more, served := v.readExtent(v.log.store.reads.find(v, r.next, v.log.store.now()), r, fileEnd); served {
-			return more, nil
-		}
+	if more, served := v.readExtent(v.log.store.reads.find(v, r.next, v.log.store.now()), r, fileEnd); served {
+		return more, nil
 	}
 	w, err := v.walk()
 	if err != nil {

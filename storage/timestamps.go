@@ -24,21 +24,45 @@ func ignoreStop(err error) error {
 
 // OffsetForTime returns the first record before upto whose timestamp is at least ms.
 func (l *Log) OffsetForTime(ms, upto int64) (found Found, ok bool, err error) {
-	entry, _, err := l.searchIndex(func() int {
-		i := l.segmentAt(l.start)
-		for i < len(l.segments)-1 && l.segments[i].maxTimestamp < ms {
-			i++
-		}
-		return i
-	}, func(e indexEntry) bool { return e.newestBefore < ms })
+	from, held, err := l.seekTime(ms)
 	if err != nil {
 		return Found{}, false, err
 	}
-	err = l.eachNewer(entry.lastOffset, upto, &ms, func(f Found) error {
+	if held != nil {
+		defer held.Release()
+	}
+	err = l.eachNewer(from, upto, &ms, func(f Found) error {
 		found, ok = f, true
 		return errStop
 	})
 	return found, ok, err
+}
+
+// seekTime returns an offset before which no timestamp is at least ms. Unless held is nil, it has the
+// batches from there to the next index entry.
+func (l *Log) seekTime(ms int64) (from int64, held *extent, err error) {
+	var recentFrom int64
+	err = l.withView(func() int {
+		i := l.segmentAt(l.start)
+		for i < len(l.segments)-1 && l.segments[i].maxTimestamp < ms {
+			i++
+		}
+		recentFrom = l.recentFrom
+		return i
+	}, func(v *segmentView) error {
+		end := v.size
+		entry, n, err := v.search(func(e indexEntry) bool {
+			if e.newestBefore >= ms {
+				end = min(end, e.position)
+			}
+			return e.newestBefore < ms
+		})
+		if from = entry.lastOffset; err == nil && from < recentFrom {
+			held = v.extentBetween(entry, n, end)
+		}
+		return err
+	})
+	return from, held, err
 }
 
 // MaxTimestamp returns the first record before upto with the greatest timestamp.
@@ -98,15 +122,22 @@ func (l *Log) eachNewer(from, upto int64, ms *int64, each func(Found) error) err
 
 // searchIndex finds the last entry that satisfies before, in the segment that pick chooses under the
 // log's lock.
-func (l *Log) searchIndex(pick func() int, before func(indexEntry) bool) (indexEntry, int64, error) {
+func (l *Log) searchIndex(pick func() int, before func(indexEntry) bool) (entry indexEntry, n int64, err error) {
+	err = l.withView(pick, func(v *segmentView) (err error) {
+		entry, n, err = v.search(before)
+		return err
+	})
+	return entry, n, err
+}
+
+func (l *Log) withView(pick func() int, read func(*segmentView) error) error {
 	l.files.RLock()
 	defer l.files.RUnlock()
 	l.mu.Lock()
 	v, err := l.view(pick()), l.err()
 	l.mu.Unlock()
 	if err != nil {
-		return indexEntry{}, 0, err
+		return err
 	}
-	entry, n, err := v.search(before)
-	return entry, n, l.checkRead(err)
+	return l.checkRead(read(v))
 }

@@ -75,10 +75,16 @@ func (w *walker) done() bool { return w.position >= w.v.written }
 // enter moves to the last indexed batch that satisfies before.
 func (w *walker) enter(before func(indexEntry) bool) error {
 	entry, n, err := w.v.search(before)
-	if w.position, w.least, w.entered = entry.position, w.v.base, nil; n > 0 {
-		w.entered = &entry
-	}
+	w.boundary = w.v.boundaryAt(entry, n)
 	return err
+}
+
+// boundaryAt turns the result of a search into a place to walk from.
+func (v *segmentView) boundaryAt(entry indexEntry, n int64) boundary {
+	if n == 0 {
+		return boundary{least: v.base}
+	}
+	return boundary{entry.position, v.base, &entry}
 }
 
 // bytes returns the file's contents from position on: n bytes, unless it ends first, or more.
