@@ -152,15 +152,15 @@ func (f *Fetcher) NextRequest(now time.Time) (req *kmsg.FetchRequest, retryAt ti
 	return &f.request, time.Time{}
 }
 
-// awaitSync reports whether every position to be sent is durable. The leader takes a fetch offset
-// as the promise that all below it is synced.
+// awaitSync reports whether every position may be sent. The leader takes a fetch offset as the
+// promise that all below it is synced.
 func (f *Fetcher) awaitSync() bool {
 	if f.unsynced.Load() > 0 {
 		return false
 	}
 	ready := true
 	for _, follow := range f.dirty {
-		ready = follow.syncedOrAwait() && ready
+		ready = follow.settlePosition() && ready
 	}
 	return ready
 }
@@ -182,7 +182,7 @@ func (f *Fetcher) addPositions(maxBytes int32) {
 		p, at := follow.partition, blankPosition
 		offsets := p.log.Offsets()
 		at.Partition, at.CurrentLeaderEpoch, at.PartitionMaxBytes = p.id.Index, follow.epoch, maxBytes
-		at.FetchOffset, at.LogStartOffset = offsets.Synced, offsets.Start
+		at.FetchOffset, at.LogStartOffset = follow.position, offsets.Start
 		if offsets.Start < offsets.End {
 			at.LastFetchedEpoch = p.log.LastEpoch()
 		}

@@ -26,6 +26,7 @@ type following struct {
 
 	// Owned by the fetcher.
 	inSession  bool
+	position   int64                                     // to fetch from
 	dirty      bool                                      // the leader must be told a new position
 	throttled  bool                                      // why it is paused
 	heldBy     func(m *Manager, now time.Time) time.Time // says when that throttle opens
@@ -40,12 +41,19 @@ func (m *Manager) follow(p *Partition, state *metadata.Partition) *following {
 	return f
 }
 
-// syncedOrAwait reports whether the whole log is synced. If not, the fetcher is told when it is.
-func (f *following) syncedOrAwait() bool {
+// settlePosition reports whether the leader may be told where the log ends. If not, the fetcher is told
+// when it may. That is once the log is synced, unless it ends below the leader's high watermark, which
+// never falls within an epoch: such an offset can neither commit a record nor admit the replica to the ISR.
+func (f *following) settlePosition() bool {
 	p := f.partition
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if offsets := p.log.Offsets(); p.following == f && offsets.Synced < offsets.End {
+	offsets := p.log.Offsets()
+	switch f.position = offsets.Synced; {
+	case p.following != f || offsets.Synced >= offsets.End:
+	case offsets.End < f.leaderHighWatermark:
+		f.position = offsets.End
+	default:
 		f.awaited = true
 		f.fetcher.unsynced.Add(1)
 	}

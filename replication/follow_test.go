@@ -232,3 +232,23 @@ func TestFollowerHearsTheWatermarkAgainAfterAnAnswerThatItCouldNotUse(t *testing
 	r.settle(1) // The first answer tells it to truncate.
 	r.expectWatermark(1, 2)
 }
+
+func TestFollowerAwaitsItsSyncOnlyFromTheLeadersWatermarkOn(t *testing.T) {
+	r := newRig(t, 1, map[string]string{"replica.fetch.max.bytes": "1"})
+	r.setISR(1, 2)
+	for _, value := range []string{"a", "b", "c"} {
+		r.produce(value, true)
+	}
+	r.settle(2)
+	r.produce("d", false)
+	for range 6 {
+		r.pull(3)
+	}
+	if offsets := r.replica(3).log.Offsets(); offsets.End != 3 || offsets.Synced != 0 || offsets.HighWatermark != 0 {
+		t.Fatalf("with no sync, the follower reached %+v", offsets)
+	}
+	r.proposal()
+	r.sync(3)
+	r.pull(3)
+	r.proposal(1, 2, 3)
+}
