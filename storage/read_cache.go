@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -10,31 +11,43 @@ const (
 	// abandonedAfter is how long an extent with unread batches is kept for its reader, if others want the memory.
 	abandonedAfter = 5 * time.Second
 	maxRemembered  = 16 << 10
+	// fastReadPerMiB is the speed from which reading a disk again costs less than filling the page cache.
+	fastReadPerMiB = time.Millisecond
 )
 
 // readCache holds the extents of all of a store's logs. They are few, so it searches them in turn.
 // Its lock is taken last.
 type readCache struct {
-	chunkBytes int64
-	loads      sync.WaitGroup // those in the background
+	limitBytes, chunkBytes int64
+	loads                  sync.WaitGroup // those in the background
 
 	mu      sync.Mutex
 	extents []*extent
 	room    int64 // for more of their memory
-	// loaded and loadedEarlier say how far loads went, for about as much data as the page cache could hold.
-	loaded, loadedEarlier map[filePart]int64
-	remembered            int // the most in each
+	// loaded and loadedEarlier say what streamedBytes was when a load passed a milestone, for about as
+	// much data as the page cache could hold.
+	loaded, loadedEarlier map[milestone]int64
+	remembered            int   // the most in each
+	streamedBytes         int64 // by all loads so far
+	speeds                map[*dir]*readSpeed
 }
 
-// filePart is a chunk's length of a segment's file.
-type filePart struct {
-	segment *segment
-	index   int64
+// readSpeed holds the times of a disk's latest direct reads. It goes by the best, since a busy processor
+// makes any one look slow.
+type readSpeed struct {
+	perMiB  [16]time.Duration
+	samples int
+}
+
+// milestone is a position in a segment's file that is a multiple of the chunk size.
+type milestone struct {
+	segment  *segment
+	position int64
 }
 
 func (c *readCache) init(limits Limits, memoryBytes int64) {
-	c.room, c.chunkBytes = limits.ReadBytes, limits.ChunkBytes
-	c.remembered, c.loaded = int(min(memoryBytes/4/limits.ChunkBytes, maxRemembered)), map[filePart]int64{}
+	c.limitBytes, c.room, c.chunkBytes, c.speeds = limits.ReadBytes, limits.ReadBytes, limits.ChunkBytes, map[*dir]*readSpeed{}
+	c.remembered, c.loaded = int(min(memoryBytes/4/limits.ChunkBytes, maxRemembered)), map[milestone]int64{}
 }
 
 // find returns the extent that a read from offset begins in, to be released, or nil.
@@ -61,11 +74,12 @@ func (c *readCache) claim(v *segmentView, p loadPlan, now time.Time) (e *extent,
 	if e := c.use(v, p.offset, now); e != nil {
 		return e, false
 	}
-	part, size := filePart{v.origin, p.position / c.chunkBytes}, p.size
-	again := p.streamed && p.position < max(c.loaded[part], c.loadedEarlier[part])
+	next, size := milestone{v.origin, roundUp(p.position, c.chunkBytes)}, p.size
+	passedAt := cmp.Or(c.loaded[next], c.loadedEarlier[next])
+	again := p.streamed && passedAt > 0
 	e = c.leastWanted(now, func(e *extent) bool { return e.size() == size })
 	// Keeping batches that have been read is worth more memory only once it would have saved a load.
-	if (e == nil || again) && c.makeRoom(size, now) {
+	if (e == nil || again && c.streamedBytes-passedAt < c.limitBytes/2) && c.makeRoom(size, now) {
 		e = &extent{memory: newChunk(size)}
 		c.extents, c.room = append(c.extents, e), c.room-size
 	} else if e == nil {
@@ -73,7 +87,7 @@ func (c *readCache) claim(v *segmentView, p loadPlan, now time.Time) (e *extent,
 	}
 	*e = extent{
 		cache: c, memory: e.memory, batches: e.batches[:0], ready: make(chan struct{}),
-		segment: v.origin, rewrites: v.rewrites, position: p.position, streamed: p.streamed, again: again,
+		segment: v.origin, rewrites: v.rewrites, position: p.position, streamed: p.streamed, cacheable: again && c.isSlow(v.log.home()),
 		from: p.offset, upto: p.offset + 1, users: 1, used: now, spent: !p.streamed,
 	}
 	return e, true
@@ -125,12 +139,27 @@ func (c *readCache) publish(e *extent) {
 		return
 	}
 	if len(c.loaded) >= c.remembered {
-		c.loadedEarlier, c.loaded = c.loaded, map[filePart]int64{}
+		c.loadedEarlier, c.loaded = c.loaded, map[milestone]int64{}
 	}
-	for _, position := range [...]int64{e.position, last.end} {
-		part := filePart{e.segment, position / c.chunkBytes}
-		c.loaded[part] = max(c.loaded[part], last.end)
+	c.streamedBytes += last.end - e.position
+	for at := roundUp(e.position, c.chunkBytes); at < last.end; at += c.chunkBytes {
+		c.loaded[milestone{e.segment, at}] = c.streamedBytes
 	}
+}
+
+func (c *readCache) observe(d *dir, bytes int, took time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.speeds[d] == nil {
+		c.speeds[d] = new(readSpeed)
+	}
+	s := c.speeds[d]
+	s.perMiB[s.samples%len(s.perMiB)], s.samples = took<<20/time.Duration(bytes), s.samples+1
+}
+
+func (c *readCache) isSlow(d *dir) bool {
+	s := c.speeds[d]
+	return s != nil && slices.Min(s.perMiB[:]) > fastReadPerMiB
 }
 
 // markSpent notes that a reader has no more use for e.

@@ -17,7 +17,8 @@ type extent struct {
 	rewrites int64 // a truncation makes the extent unreachable
 	position int64 // of the first batch
 	streamed bool  // it is not for a lookup
-	again    bool  // the same bytes were streamed a short while ago
+	// cacheable means that a slow disk was asked for the same bytes a short while ago.
+	cacheable bool
 
 	// Valid once ready is closed.
 	ready     chan struct{}

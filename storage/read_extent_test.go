@@ -97,8 +97,10 @@ func TestReadersOfOneRangeShareEachLoad(t *testing.T) {
 func TestOneReaderNeedsFewExtents(t *testing.T) {
 	m := newMachine(t, 1)
 	l, batches := withBacklog(m, 1<<20, slices.Repeat([]int{930}, 160)...)
-	if !bytes.Equal(must(stream(l, 0, 8000)), joined(batches)) || len(m.store.reads.extents) > 3 {
-		t.Fatalf("the batches are wrong, or took %d extents", len(m.store.reads.extents))
+	for pass := range 2 {
+		if !bytes.Equal(must(stream(l, 0, 8000)), joined(batches)) || len(m.store.reads.extents) > 3 {
+			t.Fatalf("in pass %d the batches are wrong, or took %d extents", pass, len(m.store.reads.extents))
+		}
 	}
 }
 
@@ -187,6 +189,23 @@ func TestALookupByTimeReadsTheSegmentOnce(t *testing.T) {
 		found, ok, err := l.OffsetForTime(start+want, 100)
 		if m.ok(err); !ok || found.Offset != want || *reads > 2 { // One is the opening for a direct read.
 			t.Fatalf("looking for offset %d gave %+v in %d reads", want, found, *reads)
+		}
+	}
+}
+
+func TestOnlyASecondReaderOfASlowDiskFillsThePageCache(t *testing.T) {
+	for took, slow := range map[time.Duration]bool{time.Microsecond: false, time.Millisecond: true} {
+		m := newMachine(t, 1)
+		l, _ := withBacklog(m, 1<<20, slices.Repeat([]int{5000}, 80)...)
+		m.disk.SetFault(func(vfs.Op, string) error {
+			m.now = m.now.Add(took)
+			return nil
+		})
+		for _, want := range []bool{false, slow} {
+			must(stream(l, 0, 12_000))
+			if got := slices.ContainsFunc(m.store.reads.extents, func(e *extent) bool { return e.cacheable }); got != want {
+				t.Fatalf("at %v a read, the page cache is used: %v", took, got)
+			}
 		}
 	}
 }

@@ -20,8 +20,10 @@ type loadPlan struct {
 // planLoad makes room, in whole units, for the batches up to end and the header after them.
 func planLoad(offset int64, at boundary, end, unit int64) loadPlan {
 	size := end + protocol.BatchHeaderSize - alignDown(at.position)
-	return loadPlan{boundary: at, offset: offset, end: end, size: (size + unit - 1) / unit * unit}
+	return loadPlan{boundary: at, offset: offset, end: end, size: roundUp(size, unit)}
 }
+
+func roundUp(n, unit int64) int64 { return (n + unit - 1) / unit * unit }
 
 // claimStreamed is claimExtent for a reader that will want all that follows a batch of the given size.
 func (v *segmentView) claimStreamed(offset int64, at boundary, batchSize int64) (e *extent, load func()) {
@@ -98,11 +100,10 @@ func (v *segmentView) claimExtent(p loadPlan) (e *extent, load func()) {
 	}
 	w.boundary = p.boundary
 	start, end := alignDown(p.position), min(p.end+protocol.BatchHeaderSize, v.written)
-	// Filling the page cache costs several times a direct read, so it waits for a second reader to show that it may pay.
-	// The end is what the kernel is least likely to have read ahead.
-	const sampledBytes = 64 << 10
+	// Filling the page cache takes several times the CPU of a direct read, but what is there already spares the disk.
+	const sampledBytes = 64 << 10 // at the end, which the kernel is least likely to have read ahead
 	var direct vfs.File
-	if !e.again && !vfs.Cached(w.file.File, max(start, end-sampledBytes), end) {
+	if !e.cacheable && !vfs.Cached(w.file.File, max(start, end-sampledBytes), end) {
 		direct, _ = s.fs.Open(v.log.path(v.fileName(logFile)), vfs.Direct) // Without it, the file that is open serves.
 	}
 	return e, func() {
@@ -116,7 +117,11 @@ func (v *segmentView) claimExtent(p loadPlan) (e *extent, load func()) {
 		if p.streamed && e.memory.mapped && !e.memory.huge {
 			e.memory.useHugePages()
 		}
+		began := s.now()
 		got, _ := source.ReadAt(e.memory.bytes[:alignUp(end)-start], start) // A failure only shortens the extent.
+		if direct != nil && p.streamed && got > 0 {
+			s.reads.observe(v.log.home(), got, s.now().Sub(began))
+		}
 		e.check(w, start, min(start+int64(got), v.written))
 	}
 }
