@@ -4,8 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/weirmq/weir/compat-tests/harness"
 )
 
 // startup times a new node from its launch until Metadata lists it, and weighs it a second later.
@@ -106,7 +109,8 @@ func (b *bench) partitions() error {
 
 // inventory weighs one idle weir node that holds very many partitions, each written to once.
 func (b *bench) inventory() error {
-	const topicSize, restTime = 1000, 5 * time.Second
+	// One long rest is measured, because a short one is mostly whether it holds the garbage collection that Go forces every two minutes.
+	const topicSize, restTime = 1000, 30 * time.Second
 	if err := b.fleet.retireAll(); err != nil || !slices.Contains(b.brokers, weirName) {
 		return err
 	}
@@ -125,21 +129,23 @@ func (b *bench) inventory() error {
 		}
 	}
 	// Idleness starts once the writes have reached their segments.
-	if err := on.awaitQuiet(); err != nil {
+	err = harness.Poll(3*harness.Patience, func() error {
+		folders, err := filepath.Glob(filepath.Join(on.Nodes[0].LogDirs[0], "bench*"))
+		if err == nil && len(folders) < b.inventoryCount {
+			err = fmt.Errorf("%d partitions have a folder", len(folders))
+		}
+		return err
+	})
+	if err := errors.Join(err, on.awaitQuiet()); err != nil {
 		return on.failure(title, err)
 	}
-	share, descriptors := costOf("% of a core"), costOf("descriptors")
-	r, err := b.alternate(title, []side{on}, func(side) (sample, error) {
-		spent, err := on.meter(func() error { time.Sleep(restTime); return nil })
-		open, listErr := os.ReadDir(fmt.Sprintf("/proc/%d/fd", on.Nodes[0].PID()))
-		return sample{share: 100 * spent.cpu.Seconds() / spent.elapsed.Seconds(), residentMiB: mebibytes(spent.resident), descriptors: float64(len(open))},
-			errors.Join(err, listErr)
-	})
-	if err != nil {
-		return err
+	spent, err := on.meter(func() error { time.Sleep(restTime); return nil })
+	open, listErr := os.ReadDir(fmt.Sprintf("/proc/%d/fd", on.Nodes[0].PID()))
+	if err := errors.Join(err, listErr); err != nil {
+		return on.failure(title, err)
 	}
-	b.report(r.row(title, asShipped, residentMiB, under(1024)))
-	b.report(r.row(title, asShipped, share, under(2)))
-	b.report(r.row(title, asShipped, descriptors, under(20_000)))
+	b.report(row{title: title, unit: residentMiB, weir: spread{mebibytes(spent.resident)}, target: under(1024)})
+	b.report(row{title: title, unit: costOf("% of a core"), weir: spread{100 * spent.cpu.Seconds() / spent.elapsed.Seconds()}, target: under(2)})
+	b.report(row{title: title, unit: costOf("descriptors"), weir: spread{float64(len(open))}, target: under(20_000)})
 	return b.fleet.retireAll()
 }
