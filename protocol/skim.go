@@ -1,5 +1,10 @@
 package protocol
 
+import (
+	"encoding/binary"
+	"math"
+)
+
 // recordRules are what a produced record must meet to need no closer look.
 type recordRules struct {
 	earliest, latest int64
@@ -7,8 +12,8 @@ type recordRules struct {
 }
 
 // skim passes over the next records for as long as they are well formed, numbered in order and within
-// the rules, and returns their greatest timestamp. It stops at any other, and at one with a long varint,
-// which next then reads. Most of validation is this loop, so it decodes nothing that it can step over.
+// the rules, and returns their greatest timestamp. It stops at any other, and leaves that for next.
+// So it does with a record of 8 KiB or more, or 8 seconds from the first. Most of validation is this loop.
 func (r *recordReader) skim(rules recordRules) (maxTimestamp int64) {
 	data, read, largest := r.data, uint(r.read), uint(r.largest)
 	maxTimestamp = NoTimestamp
@@ -20,11 +25,15 @@ func (r *recordReader) skim(rules recordRules) (maxTimestamp int64) {
 		}
 		delta, at := shortVarint(data, at+1) // The attributes byte is unused.
 		timestamp := r.firstTimestamp + (int64(delta/2) ^ -int64(delta%2))
-		offset, at := shortVarint(data, at)
+		offset, next := shortVarint(data, at)
+		if next == pastAnyRecord { // A large batch of small records counts past two bytes.
+			long, after := readVarint(data, int(at), binary.MaxVarintLen32)
+			offset, next = uint(2*long), uint(after)
+		}
 		if offset != 2*read || timestamp < rules.earliest || timestamp > rules.latest {
 			break
 		}
-		key, at := shortVarint(data, at)
+		key, at := shortVarint(data, next)
 		value, at := shortVarint(data, at+key/2)
 		if key%2 != 0 && (key != nullLength || rules.needsKey) || value%2 != 0 && value != nullLength {
 			break
@@ -42,7 +51,7 @@ const (
 	// nullLength is -1 in zigzag form, in which every negative number is odd.
 	nullLength = 1
 	// pastAnyRecord is a position that no run of additions brings back into a batch.
-	pastAnyRecord = 1 << 62
+	pastAnyRecord = math.MaxInt
 )
 
 // shortVarint returns the varint of one or two bytes at data[at:], still in zigzag form. For any

@@ -52,6 +52,15 @@ func TestSkimStopsAtTheFirstRecordThatNeedsACloserLook(t *testing.T) {
 	}
 }
 
+func TestSkimCountsThroughALargeBatch(t *testing.T) {
+	const count, misnumbered = 10_000, 9000
+	records := recordsAt(slices.Repeat([]int64{now}, count)...)
+	records[misnumbered].OffsetDelta++
+	if got := skimmed(t, encodeRecords(records), count, anyTime); got != misnumbered {
+		t.Fatalf("it passed %d records, want %d", got, misnumbered)
+	}
+}
+
 func TestSkimPassesNoDamageThatReadingWouldFind(t *testing.T) {
 	data := encodeRecords(usualRecords())
 	for at := range data {
