@@ -45,7 +45,7 @@ var causeTexts = [causes]struct{ label, sentence string }{
 	causeFenced:       {"fenced", "the broker sends no heartbeats"},
 	causeStopping:     {"shutdown", "the broker is shutting down"},
 	causeRestarted:    {"restart", "the broker restarted"},
-	causeStalled:      {"hung_disk", "the broker's disk hangs or is slow"},
+	causeStalled:      {"hung_disk", "the broker's disk hangs, is slow or is almost full"},
 	causeUnregistered: {"unregistered", "the broker was unregistered"},
 	causeLogFailed:    {"log_failed", "the broker's log failed"},
 	causeReassigned:   {"reassignment", "a reassignment removed the broker"},
