@@ -10,8 +10,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// maxCopiedSpan is the size up to which copying a span is cheaper than a vector entry and a pin.
-const maxCopiedSpan = 2 << 10
+const (
+	// maxCopiedSpan is the size up to which copying a span is cheaper than a vector entry and a pin.
+	maxCopiedSpan = 2 << 10
+	// maxInlineRun is the most that a run of such spans adds to the queue's own bytes, which would
+	// otherwise outgrow what a pool keeps and be grown anew for each large reply.
+	maxInlineRun = 32 << 10
+)
 
 // ErrUnsendable marks a failed write for which neither the client nor the network is to blame.
 var ErrUnsendable = errors.New("the reply cannot be sent")
@@ -110,9 +115,7 @@ func (o *Output) addWithRecords(correlationID int32, resp kmsg.Response, records
 		} else {
 			q.inline, copied = binary.BigEndian.AppendUint32(q.inline, uint32(size)), at+4
 		}
-		for i := range spans {
-			referenced += q.addSpan(&spans[i])
-		}
+		referenced += q.addSpans(spans)
 	}
 	q.inline = append(q.inline, withEmpty.bytes[copied:]...)
 	q.endFrame(start, referenced, resp)
@@ -201,14 +204,43 @@ func (q *queue) fail(resp kmsg.Response) {
 	q.length++ // Callers write only when Len is not zero.
 }
 
-// addSpan queues a span and returns how many bytes it refers to instead of copying.
-func (q *queue) addSpan(span *Span) int {
-	size := span.Len()
-	if size == 0 || span.File == nil && size <= maxCopiedSpan {
-		q.inline = append(q.inline, span.Bytes[:size]...)
-		span.Release()
-		return 0
+// addSpans queues spans and returns how many of their bytes lie outside inline.
+func (q *queue) addSpans(spans []Span) (referenced int) {
+	for len(spans) > 0 {
+		count, size := smallRun(spans)
+		switch {
+		case count == 0:
+			count, referenced = 1, referenced+spans[0].Len()
+			q.splices = append(q.splices, splice{at: len(q.inline), Span: spans[0]})
+		case size <= maxInlineRun:
+			q.inline = moveSpans(q.inline, spans[:count])
+		default:
+			buffer := GetBuffer(size)
+			referenced += size
+			q.splices = append(q.splices, splice{at: len(q.inline), Span: Span{Bytes: moveSpans(buffer.B[:0], spans[:count]), Pin: buffer}})
+		}
+		spans = spans[count:]
 	}
-	q.splices = append(q.splices, splice{at: len(q.inline), Span: *span})
-	return size
+	return referenced
+}
+
+// smallRun measures the first spans that are better copied.
+func smallRun(spans []Span) (count, size int) {
+	for ; count < len(spans); count++ {
+		n := spans[count].Len()
+		if n > maxCopiedSpan || n > 0 && spans[count].File != nil {
+			break
+		}
+		size += n
+	}
+	return count, size
+}
+
+// moveSpans appends the bytes of spans that are in memory or empty, and releases them.
+func moveSpans(dst []byte, spans []Span) []byte {
+	for i := range spans {
+		dst = append(dst, spans[i].Bytes[:spans[i].Len()]...)
+		spans[i].Release()
+	}
+	return dst
 }

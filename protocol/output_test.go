@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -192,6 +193,23 @@ func TestFetchOfMorePiecesThanOneWriteTakes(t *testing.T) {
 		if must(o.TryWrite(raw)) {
 			t.Fatal("a full socket took everything")
 		}
+	}
+	finish(t, &o, near, far, want)
+}
+
+func TestLongRunsOfSmallSpansLeaveTheQueueSmall(t *testing.T) {
+	near, far := socketPair(t)
+	file := newTestFile(t)
+	var held pins
+	var spans []Span
+	for piece := range slices.Chunk(file.data, 1000) {
+		spans = append(spans, Span{Bytes: piece, Pin: held.take()})
+	}
+	spans[500].Bytes = file.data[:maxCopiedSpan+1]
+	var o Output
+	want := addFetch(&o, fetchOf(12, 2), file, spans[:len(spans)-3], spans[len(spans)-3:])
+	if inline := len(o.queue.inline); inline > maxInlineRun || held != 1 || o.Memory() != len(want)-spans[500].Len() {
+		t.Fatalf("of %d bytes, %d are inline and %d are counted as copies; %d pins are held", len(want), inline, o.Memory(), held)
 	}
 	finish(t, &o, near, far, want)
 }
