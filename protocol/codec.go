@@ -12,7 +12,6 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/weirmq/weir/memory"
-	"github.com/weirmq/weir/protocol/inflate"
 )
 
 // Codec is the compression of a batch's records.
@@ -98,7 +97,6 @@ func (p *pool[T]) get() *T {
 func (p *pool[T]) put(v *T) { p.free.Put(v) }
 
 type gzipDecoder struct {
-	whole  inflate.Decoder
 	source bytes.Reader
 	reader gzip.Reader
 }
@@ -111,9 +109,6 @@ var (
 func decompressGzip(dst, src []byte, limit int) ([]byte, error) {
 	d := gzipDecoders.get()
 	defer gzipDecoders.put(d)
-	if plain, ok := d.whole.Gzip(dst, src, limit); ok {
-		return plain, nil
-	}
 	d.source.Reset(src)
 	defer d.source.Reset(nil)
 	if err := d.reader.Reset(&d.source); err != nil {
