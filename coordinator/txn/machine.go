@@ -138,6 +138,19 @@ func (m *machine) Stop() {
 
 // write makes next the state of id and starts the work that the new state calls for.
 func (m *machine) write(id string, next record) error {
+	if err := m.store(id, next); err != nil {
+		return err
+	}
+	m.follow(m.entries[id])
+	m.scheduleExpiry()
+	return nil
+}
+
+// confirm stores e as it is, so that the reply waits for a commit, which a deposed coordinator cannot get. The older
+// protocol needs that before any "already done": a successor may have begun the next transaction in the same epoch.
+func (m *machine) confirm(e *entry) error { return m.store(e.id, e.record) }
+
+func (m *machine) store(id string, next record) error {
 	next.updatedMs = m.host.Now().UnixMilli()
 	m.key, m.value = appendKey(m.key[:0], id), next.appendValue(m.value[:0])
 	batch := m.host.Begin()
@@ -145,12 +158,7 @@ func (m *machine) write(id string, next record) error {
 	if batch.Add(m.key, m.value); next.state == kmsg.TransactionStateOngoing && batch.HalfFull() {
 		return coordinator.ErrTooLarge
 	}
-	if err := batch.Append(); err != nil {
-		return err
-	}
-	m.follow(m.entries[id])
-	m.scheduleExpiry()
-	return nil
+	return batch.Append()
 }
 
 // follow brings an entry's timer and marker delivery in line with its state.

@@ -84,6 +84,36 @@ func TestEndRepeatsButNeverReverses(t *testing.T) {
 	}
 }
 
+// A deposed coordinator's log takes appends, but commits none.
+func TestDeposedCoordinatorConfirmsNoRepeatOfTheOlderProtocol(t *testing.T) {
+	for name, repeat := range map[string]func(*scenario, Producer) *answer{
+		"partition": func(s *scenario, p Producer) *answer { return s.add(p, 0) },
+		"decided":   func(s *scenario, p Producer) *answer { return s.end(s.ok(s.end(p, commit, v1)), commit, v1) },
+		"complete": func(s *scenario, p Producer) *answer {
+			s.ok(s.end(p, abort, v1))
+			s.markers("abort 100/0 coordinator=0 [t-0 t-1]")
+			s.Commit()
+			return s.end(p, abort, v1)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScenario(t)
+			a := repeat(s, s.opened())
+			s.Log.DropUncommitted()
+			s.Reload()
+			s.fails(a, kerr.NotCoordinator)
+		})
+	}
+}
+
+func TestRepeatedEndSendsNoSecondMarker(t *testing.T) {
+	s := newScenario(t)
+	p := s.ok(s.end(s.opened(), commit, v1))
+	s.ok(s.end(p, commit, v1))
+	s.markers("commit 100/0 coordinator=0 [t-0 t-1]")
+	s.state("CompleteCommit 100/0 []")
+}
+
 func TestDelayedV2EndCannotEndTheNextTransaction(t *testing.T) {
 	s := newScenario(t)
 	first := s.opened()

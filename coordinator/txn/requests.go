@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -87,7 +88,10 @@ func (m *machine) addPartitions(id string, p Producer, partitions []protocol.Top
 		next.state, next.startMs = kmsg.TransactionStateOngoing, m.host.Now().UnixMilli()
 		next.lastEpoch, next.timedOut = none, false
 	} else if !slices.Contains(e.includes(partitions), false) {
-		return nil
+		if v2 {
+			return nil
+		}
+		return m.confirm(e)
 	}
 	next.v2, next.partitions = v2, slices.Concat(e.partitions, partitions)
 	slices.SortFunc(next.partitions, protocol.TopicPartition.Compare)
@@ -111,6 +115,9 @@ func (m *machine) verifyPartitions(id string, p Producer, partitions []protocol.
 func (m *machine) endTransaction(id string, p Producer, commit, v2 bool) (Producer, error) {
 	if e := m.entries[id]; e != nil {
 		if repeated, err := e.repeatedEnd(p, commit, v2); repeated {
+			if !e.v2 {
+				err = cmp.Or(m.confirm(e), err)
+			}
 			return e.holder(), err
 		}
 	}
