@@ -3,8 +3,10 @@ package simulator
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/weirmq/weir/cluster/controller"
+	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/protocol"
 )
 
@@ -12,10 +14,11 @@ import (
 // log. The faults always leave one, so the election must lose nothing.
 func electWhereLost(t *task) {
 	for _, p := range t.partitions {
-		if state := t.latest().Partition(p.id); state == nil || !state.Lost {
+		state := t.latest().Partition(p.id)
+		if state == nil || !state.Lost && !t.rottedAlone(p, state) {
 			continue
 		}
-		if t.counts["disk wiped"] == 0 {
+		if state.Lost && t.counts["disk wiped"] == 0 {
 			t.fail(fmt.Errorf("%s waits for an operator, though no disk was lost", p))
 		}
 		if t.allServing() == nil {
@@ -25,4 +28,10 @@ func electWhereLost(t *task) {
 			}))
 		}
 	}
+}
+
+// rottedAlone reports whether the only eligible replica of a new partition is damaged. The others stopped
+// being eligible by losing power before their logs existed, and the controller cannot know that nothing was committed.
+func (s *simulation) rottedAlone(p *partition, state *metadata.Partition) bool {
+	return s.shape.rot && p.committed == 0 && slices.Contains(state.Offline, rottenNode) && slices.Equal(slices.Concat(state.ISR, state.ELR), []int32{rottenNode})
 }
