@@ -25,9 +25,9 @@ func tuneRuntime(cfg *config.Broker) {
 		debug.SetMemoryLimit(cfg.MemoryShares().Heap)
 	}
 	if os.Getenv("GOMAXPROCS") == "" {
-		// A goroutine that waits for the disk keeps its processor for a while, and two often do:
-		// the journal's and the segments'.
+		// One is for calmMonitor, and one for goroutines in system calls that keep their processors.
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 2)
+		go calmMonitor()
 	}
 	if cfg.Web().Profiles {
 		runtime.SetMutexProfileFraction(sampledContentions)

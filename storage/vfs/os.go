@@ -16,8 +16,9 @@ type OS struct{}
 // osFile uses the descriptor itself: os.File spends four system calls on each open to learn that a
 // regular file cannot be polled.
 type osFile struct {
-	fd   int
-	path string
+	fd          int
+	path        string
+	read, write func(fd int, p []byte, offset int64) (int, error)
 }
 
 func retry(op, path string, call func() error) error {
@@ -32,7 +33,7 @@ func retry(op, path string, call func() error) error {
 }
 
 func open(path string, mode int) (*osFile, error) {
-	f := &osFile{path: path}
+	f := &osFile{path: path, read: unix.Pread, write: unix.Pwrite}
 	err := retry("open", path, func() (err error) {
 		f.fd, err = unix.Open(path, mode|unix.O_CLOEXEC, 0o644)
 		return err
@@ -67,7 +68,12 @@ func (OS) Open(path string, flags Flag) (File, error) {
 func (OS) Mkdir(path string) error { return os.Mkdir(path, 0o750) }
 
 // Remove implements FS.
-func (OS) Remove(path string) error { return os.Remove(path) }
+func (OS) Remove(path string) error {
+	if unlink(path) == nil {
+		return nil
+	}
+	return os.Remove(path) // It knows about directories, and names the cause.
+}
 
 // Rename implements FS.
 func (OS) Rename(from, to string) error { return os.Rename(from, to) }
@@ -130,18 +136,18 @@ func (OS) Space(dir string) (total, free int64, err error) {
 }
 
 func (f *osFile) ReadAt(p []byte, offset int64) (int, error) {
-	return f.transfer("read", unix.Pread, p, offset, io.EOF)
+	return f.transfer("read", f.read, p, offset, io.EOF)
 }
 
 func (f *osFile) WriteAt(p []byte, offset int64) (int, error) {
-	return f.transfer("write", unix.Pwrite, p, offset, io.ErrShortWrite)
+	return f.transfer("write", f.write, p, offset, io.ErrShortWrite)
 }
 
 // writeSome writes the pieces, or the first part of them.
 func (f *osFile) writeSome(pieces [][]byte, offset int64) (written int, err error) {
 	const maxPieces = 1024 // IOV_MAX
 	err = retry("write", f.path, func() (err error) {
-		written, err = unix.Pwritev(f.fd, pieces[:min(len(pieces), maxPieces)], offset)
+		written, err = writePieces(f.fd, pieces[:min(len(pieces), maxPieces)], offset)
 		return err
 	})
 	return written, err

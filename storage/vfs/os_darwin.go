@@ -31,3 +31,9 @@ func syncData(fd int) error {
 func syncMetadata(fd int) error { return syncData(fd) }
 
 func syncFilesystem(int) error { return errors.ErrUnsupported }
+
+func writePieces(fd int, pieces [][]byte, offset int64) (int, error) {
+	return unix.Pwritev(fd, pieces, offset)
+}
+
+func unlink(path string) error { return unix.Unlink(path) }

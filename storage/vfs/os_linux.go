@@ -13,14 +13,17 @@ func openDirect(path string, mode int) (*osFile, error) {
 	if errors.Is(err, unix.EINVAL) {
 		return open(path, mode)
 	}
+	if err == nil {
+		f.read, f.write = readDirect, writeDirect
+	}
 	return f, err
 }
 
 func allocate(fd int, size int64) error { return unix.Fallocate(fd, 0, 0, size) }
 
-func syncData(fd int) error { return unix.Fdatasync(fd) }
+func syncData(fd int) error { return syncCall(unix.SYS_FDATASYNC, fd) }
 
-func syncMetadata(fd int) error { return unix.Fsync(fd) }
+func syncMetadata(fd int) error { return syncCall(unix.SYS_FSYNC, fd) }
 
 // syncfsReportsErrors is true from Linux 5.8. Before it, syncfs succeeds even if a write failed.
 var syncfsReportsErrors = sync.OnceValue(func() bool {
@@ -42,7 +45,7 @@ func syncFilesystem(fd int) error {
 	switch uint32(stat.Type) {
 	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC:
 		if syncfsReportsErrors() {
-			return unix.Syncfs(fd)
+			return syncCall(unix.SYS_SYNCFS, fd)
 		}
 	}
 	return errors.ErrUnsupported
