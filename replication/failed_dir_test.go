@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/storage/vfs"
@@ -106,4 +108,21 @@ func TestReplicaThatMayHaveMovedToAFailedDirectoryIsNotReplaced(t *testing.T) {
 	if r.nodes[3].store.Log(testPartition) != nil {
 		t.Fatal("node 3 has a new log")
 	}
+}
+
+// Its watermark can no longer move, so it would admit to the ISR a follower that lacks the record.
+func TestALeaderWhoseDirectoryHasFailedUnnoticedAcknowledgesNothing(t *testing.T) {
+	r := twoDirRig(t)
+	write := r.produce("b", true)
+	r.sync(1)
+	r.pull(2, 3)
+	r.sync(2, 3)
+	failing(r.nodes[1].disk, "/a")
+	if r.nodes[1].store.Checkpoint() == nil {
+		t.Fatal("the directory works")
+	}
+	r.pull(2, 3)
+	r.expect(write, errPending)
+	r.sync(1)
+	r.expect(write, kerr.KafkaStorageError)
 }

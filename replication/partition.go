@@ -194,8 +194,7 @@ func (p *Partition) synced(fx *effects) {
 // advance moves a leader's high watermark as far as the replicas allow and releases what waited for it.
 func (p *Partition) advance(fx *effects) {
 	offsets := p.log.Offsets()
-	if reached := p.leading.replicated(offsets.Synced); reached > offsets.HighWatermark && p.hasMinISR() {
-		p.raiseHighWatermark(reached, fx)
+	if reached := p.leading.replicated(offsets.Synced); reached > offsets.HighWatermark && p.hasMinISR() && p.raiseHighWatermark(reached, fx) {
 		offsets.HighWatermark = reached
 		if p.observer != nil {
 			fx.notices = append(fx.notices, func() { p.observer.HighWatermarkMoved(p, reached) })
@@ -204,11 +203,14 @@ func (p *Partition) advance(fx *effects) {
 	p.releaseWaiters(offsets, fx)
 }
 
-func (p *Partition) raiseHighWatermark(offset int64, fx *effects) {
-	if offset > p.log.Offsets().HighWatermark {
-		p.log.SetHighWatermark(offset)
+// raiseHighWatermark reports whether the watermark rose. It does not in a log that has failed, and then
+// nothing more may count as committed: followers are admitted to the ISR by the log's watermark.
+func (p *Partition) raiseHighWatermark(offset int64, fx *effects) bool {
+	raised := p.log.SetHighWatermark(offset)
+	if raised {
 		p.markWatchers(watermarkReaders, fx)
 	}
+	return raised
 }
 
 func (p *Partition) hasMinISR() bool { return len(p.state.ISR) >= p.minISR() }

@@ -202,14 +202,17 @@ func (l *Log) lastStable() int64 {
 	return l.highWatermark
 }
 
-// SetHighWatermark raises the high watermark, at most to the end of the log. Only truncation lowers it.
-func (l *Log) SetHighWatermark(offset int64) {
+// SetHighWatermark raises the high watermark, at most to the end of the log, and reports whether it rose.
+// It stands still in a log that is offline. Only truncation lowers it.
+func (l *Log) SetHighWatermark(offset int64) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if offset = min(offset, l.end); offset > l.highWatermark && l.err() == nil {
-		l.highWatermark = offset
-		l.recordOffset(recordWatermark, offset, lazily, -1)
+	if offset = min(offset, l.end); offset <= l.highWatermark || l.err() != nil {
+		return false
 	}
+	l.highWatermark = offset
+	l.recordOffset(recordWatermark, offset, lazily, -1)
+	return true
 }
 
 // AdvanceStart gives up the records before offset, which may not be above the high watermark.
