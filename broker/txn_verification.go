@@ -104,7 +104,11 @@ func (n *Node) askCoordinator(ctx context.Context, e *enrolment) ([]error, error
 		TransactionalID: e.transactionalID, ProducerID: e.producer.ID, ProducerEpoch: e.producer.Epoch, VerifyOnly: e.verifyOnly,
 	}
 	for name, indexes := range txn.ByTopic(e.partitions) {
-		asked.Topics = append(asked.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic{Topic: name, Partitions: indexes})
+		topic := kmsg.AddPartitionsToTxnRequestTransactionTopic{Topic: name, Partitions: indexes}
+		if known := n.replicas.Topic(replication.TopicRef{Name: name}); known != nil {
+			topic.UnknownTags.Set(topicIDTag, known.ID[:])
+		}
+		asked.Topics = append(asked.Topics, topic)
 	}
 	ctx, cancel := context.WithTimeout(ctx, enrolTimeout)
 	defer cancel()

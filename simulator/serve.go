@@ -78,6 +78,9 @@ func (p *process) enrol(t *task, replica *replication.Partition, producer *trans
 		return 0, err
 	}
 	_, err = call(t, p.leaderOf(p.partitionNamed(protocol.TransactionsTopic, 0)), requestTimeout, func(t *task, other *process) (txn.Producer, error) {
+		if other.image.TopicByID(replica.Log().ID().Topic) == nil {
+			return txn.NoProducer, kerr.CoordinatorNotAvailable // as knowsTheSameTopics has the broker answer
+		}
 		return result(t, func(done func(txn.Producer, error)) {
 			if producer.v2 {
 				other.txns.AddPartition(producer.id, producer.Producer, replica.Log().Name(), true, done)
