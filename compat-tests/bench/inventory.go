@@ -109,8 +109,8 @@ func (b *bench) partitions() error {
 
 // inventory weighs one idle weir node that holds very many partitions, each written to once.
 func (b *bench) inventory() error {
-	// One long rest is measured, because a short one is mostly whether it holds the garbage collection that Go forces every two minutes.
-	const topicSize, restTime = 1000, 30 * time.Second
+	// Go forces a garbage collection every two minutes, so a shorter rest would count it too much or not at all.
+	const topicSize, restTime = 1000, 2 * time.Minute
 	if err := b.fleet.retireAll(); err != nil || !slices.Contains(b.brokers, weirName) {
 		return err
 	}

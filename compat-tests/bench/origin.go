@@ -1,36 +1,27 @@
 package main
 
 import (
-	"debug/buildinfo"
 	"fmt"
 	"os"
+	"os/exec"
 	"regexp"
 	"runtime"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/weirmq/weir/compat-tests/harness"
 )
 
-// origin says when, on what build and on what machine the figures are measured.
-func (b *bench) origin() (string, error) {
-	binary, err := harness.WeirBinary()
-	if err != nil {
-		return "", err
-	}
-	build, err := buildinfo.ReadFile(binary)
-	if err != nil {
-		return "", err
-	}
+// origin says when, at what commit and on what machine the figures are measured.
+func (b *bench) origin() string {
 	commit := "an unknown commit"
-	for _, s := range build.Settings {
-		if s.Key == "vcs.revision" {
-			commit = fmt.Sprintf("commit %.7s", s.Value)
-		}
+	if hash, err := harness.Output(exec.Command("git", "-C", harness.Path(), "rev-parse", "--short", "HEAD")); err == nil {
+		commit = "commit " + strings.TrimSpace(hash)
 	}
 	kibibytes, _ := strconv.ParseFloat(procField("meminfo", "MemTotal", `\d+`), 64) // Missing reads as 0 GiB.
-	return fmt.Sprintf("%s, %s, %s, %d runs of %v, %d %s cores, %.0f GiB", started.Format(time.DateOnly), commit, build.GoVersion,
-		b.runs, b.duration, runtime.NumCPU(), procField("cpuinfo", "model name", `.*`), kibibytes/(1<<20)), nil
+	return fmt.Sprintf("%s, %s, %s, %d runs of %v, %d %s cores, %.0f GiB", started.Format(time.DateOnly), commit, runtime.Version(),
+		b.runs, b.duration, runtime.NumCPU(), procField("cpuinfo", "model name", `.*`), kibibytes/(1<<20))
 }
 
 // procField returns a value from a file in /proc, or nothing.

@@ -125,11 +125,7 @@ func (p *page) String() string {
 
 // publish puts the current rows in the page in place of the scenario's last ones, and redraws the charts.
 func (b *bench) publish(scenario string) error {
-	origin, err := b.origin()
-	if err != nil {
-		return err
-	}
-	return updatePage(b.page, func(p *page) { p.replace(scenario, origin, b.rows) })
+	return updatePage(b.page, func(p *page) { p.replace(scenario, b.origin(), b.rows) })
 }
 
 func updatePage(path string, change func(*page)) error {
