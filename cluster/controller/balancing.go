@@ -39,7 +39,7 @@ func (m *machine) makeMove(move balancer.Move) bool {
 		return false
 	case move.Replicas == nil:
 		// The old replicas must be able to carry on alone, whatever the topic says of unclean elections.
-		return p.Balancing && len(within(p.Original, with(p.ISR, p.ELR...))) > 0 && m.cancelReassignment(move.Partition, p, false) == nil
+		return p.Balancing && mayRevert(p) && m.cancelReassignment(move.Partition, p, false) == nil
 	case p.Reassigning() || len(m.available(p, without(move.Replicas, p.Replicas...))) < len(without(move.Replicas, p.Replicas...)):
 		return false
 	}

@@ -96,14 +96,21 @@ func (m *machine) completeReassignment(topic *metadata.Topic, p *metadata.Partit
 	}
 }
 
+// mayRevert reports whether the original replicas alone would leave enough copies of every committed record.
+func mayRevert(p *metadata.Partition) bool {
+	complete := with(p.ISR, p.ELR...)
+	return len(within(p.Original, complete)) >= max(min(len(complete), int(p.MinISR)), 1)
+}
+
 func (m *machine) cancelReassignment(id protocol.PartitionID, p *metadata.Partition, retry bool) error {
 	switch {
 	case !p.Reassigning() && retry:
 		return nil
 	case !p.Reassigning():
 		return protocol.Errorf(kerr.NoReassignmentInProgress, "No partition reassignment is in progress.")
-	case len(within(p.Original, with(p.ISR, p.ELR...))) == 0 && !m.uncleanAllowed(m.draft.TopicByID(id.Topic)):
-		return protocol.Errorf(kerr.InvalidReplicaAssignment, "Unable to revert the partition assignment because it would require an unclean leader election.")
+	case !mayRevert(p) && !m.uncleanAllowed(m.draft.TopicByID(id.Topic)):
+		return protocol.Errorf(kerr.InvalidReplicaAssignment, "Unable to revert the partition assignment because too few of the original replicas "+
+			"hold every committed record. Reassign it to them instead, which keeps the others until they do.")
 	}
 	m.update(id, func(p *metadata.Partition) { endReassignment(p, p.Original) })
 	return nil
