@@ -1,6 +1,7 @@
 package monitoring
 
 import (
+	"errors"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -191,9 +192,16 @@ func TestOnlyTheTokenShowsNamesAndProfiles(t *testing.T) {
 	n, topic := c.Node(1), c.CreateTopic(t, 1)
 	h.Commit(t, c.Admin(t), "payroll", topic, 0)
 	showsNames := func(headers ...string) bool {
-		status, body := get(t, n, "/metrics", headers...)
-		require.Equal(t, http.StatusOK, status)
-		require.Contains(t, body, "\nweir_lag_records ")
+		var body string
+		h.Eventually(t, "the groups to be loaded", func() error {
+			var status int
+			status, body = get(t, n, "/metrics", headers...)
+			require.Equal(t, http.StatusOK, status)
+			if !strings.Contains(body, "\nweir_lag_records ") {
+				return errors.New("no lag is reported")
+			}
+			return nil
+		})
 		shown := strings.Contains(body, topic) || strings.Contains(body, "payroll")
 		require.Equal(t, shown, strings.Contains(body, "\nweir_metrics_names_withheld 0"))
 		return shown
