@@ -1,8 +1,8 @@
 package monitoring
 
 import (
-	"errors"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
