@@ -15,7 +15,7 @@ func (m *Manager) Load() *balancer.Report {
 	report := &balancer.Report{Broker: m.self}
 	for _, dir := range m.options.Store.Dirs() {
 		if dir.Err == nil {
-			report.TotalBytes, report.FreeBytes = report.TotalBytes+dir.TotalBytes, report.FreeBytes+dir.UsableBytes
+			report.TotalBytes, report.FreeBytes = report.TotalBytes+dir.TotalBytes, report.FreeBytes+dir.RoomForRecords()
 		}
 	}
 	for _, topic := range m.topics.list() {

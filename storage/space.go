@@ -10,8 +10,11 @@ import (
 	"github.com/weirmq/weir/protocol"
 )
 
-// maxHeadroom is what producers leave free of a large disk. They leave an eighth of a small one.
-const maxHeadroom = 1 << 30
+// headroomOf returns what producers leave free of a disk.
+func headroomOf(totalBytes int64) int64 { return min(totalBytes/8, 1<<30) }
+
+// RoomForRecords returns how many more bytes the directory takes from producers.
+func (i DirInfo) RoomForRecords() int64 { return max(i.UsableBytes-headroomOf(i.TotalBytes), 0) }
 
 // restraint is how much of the headroom a kind of write leaves free, in sixteenths. The more a write
 // is needed to get out of a full disk, the further it may go. Checkpoints and an embedded etcd have the rest.
@@ -72,7 +75,7 @@ func (d *dir) measureRoom() error {
 	flushed := d.flushed.Load()
 	total, free, err := d.fs.Space(d.path)
 	_, position := d.journal.positions()
-	headroom, free := min(total/8, maxHeadroom), free-(position-flushed)
+	headroom, free := headroomOf(total), free-(position-flushed)
 	d.space.headroom.Store(headroom)
 	d.space.free.Store(free)
 	if free > headroom+headroom/4 && d.space.refusing.CompareAndSwap(true, false) {

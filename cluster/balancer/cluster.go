@@ -14,7 +14,8 @@ const (
 	moveBudget      = 64
 	budgetUnitBytes = 256 << 20
 	maxMovesARound  = 4096
-	// minFreeShare of a broker's disks must be left once a replica has arrived.
+	// minFreeShare of the room that a broker's replicas have and could take must be left once another has arrived.
+	// It is for them to grow into, so the files of other programs on the same disk do not count.
 	minFreeShare = 0.15
 )
 
@@ -126,7 +127,8 @@ func (p *partition) canTake(to *broker) bool { return p.isNewTo(to) && p.fitsOn(
 func (p *partition) isNewTo(to *broker) bool { return to.takes() && !slices.Contains(p.replicas, to) }
 
 func (p *partition) fitsOn(to *broker) bool {
-	return to.disk.total == 0 || float64(to.disk.free)-p.bytes >= minFreeShare*float64(to.disk.total)
+	free := float64(to.disk.free)
+	return to.disk.total == 0 || free-p.bytes > minFreeShare*(free+to.load[diskBytes])
 }
 
 func (b *broker) hasMemory() bool {

@@ -14,7 +14,7 @@ const smoothing = 10
 // Report is what a broker tells the controller once an interval.
 type Report struct {
 	Broker                int32
-	TotalBytes, FreeBytes int64           // of its disks
+	TotalBytes, FreeBytes int64           // of its disks; free is what records may still take
 	Led                   []PartitionLoad `json:",omitzero"`
 }
 

@@ -324,14 +324,35 @@ func TestMovesAreCancelledByAPauseAndByTheLossOfTheirTarget(t *testing.T) {
 	}
 }
 
-func TestNothingMovesOntoAFullDisk(t *testing.T) {
-	b := newBalanced(t, 1, "", "", "")
-	b.createTopics(1, 30)
-	b.join(4, "")
-	for range 5 {
-		b.report()
-		if b.balancer.Observe(&balancer.Report{Broker: 4, TotalBytes: 100 << 30, FreeBytes: 10 << 30}, b.image, b.now); b.plan() > 0 {
-			t.Fatal("replicas move to a broker with a tenth of its disk free")
+func TestAMoveLeavesRoomForTheBrokersOwnReplicasToGrow(t *testing.T) {
+	for name, c := range map[string]struct {
+		replicaBytes, free int64
+		arrivals           int
+	}{
+		"a full disk":                        {0, 0, 0},
+		"a disk that other files have taken": {1 << 20, 10 << 30, 30},
+		"room for ten":                       {1 << 30, 10 << 30, 8},
+	} {
+		b := newBalanced(t, 1, "", "", "")
+		b.createTopics(1, 30)
+		b.each(func(id protocol.PartitionID, _ *metadata.Partition) { b.loads[id] = &modelLoad{bytes: c.replicaBytes} })
+		b.join(4, "")
+		b.configure("balancer.drained.brokers", "1")
+		arrivals := 0
+		for range 10 {
+			b.report()
+			b.balancer.Observe(&balancer.Report{Broker: 4, TotalBytes: 1 << 40, FreeBytes: c.free - int64(arrivals)*c.replicaBytes}, b.image, b.now)
+			b.plan()
+			b.catchUp()
+			arrivals = 0
+			b.each(func(_ protocol.PartitionID, p *metadata.Partition) {
+				if slices.Contains(p.Replicas, 4) {
+					arrivals++
+				}
+			})
+		}
+		if arrivals != c.arrivals {
+			t.Errorf("%s is given %d replicas, want %d", name, arrivals, c.arrivals)
 		}
 	}
 }
@@ -347,7 +368,7 @@ func TestADrainStopsAtTheOthersRoomAndMemoryAndSaysSo(t *testing.T) {
 	b.decide(func(m *machine) { m.handle(&req) })
 	b.configure("balancer.drained.brokers", "1")
 	b.report()
-	b.balancer.Observe(&balancer.Report{Broker: 4, TotalBytes: 100 << 30, FreeBytes: 10 << 30}, b.image, b.now)
+	b.balancer.Observe(&balancer.Report{Broker: 4, TotalBytes: 100 << 30}, b.image, b.now)
 	if stuck := b.stuckOn(1); !slices.Equal(stuck, []balancer.Stuck{{Topic: "topic0", Replicas: 30, Obstacle: balancer.NoRoom}}) {
 		t.Fatalf("with a full disk, the drain is said to be held by %v", stuck)
 	}
