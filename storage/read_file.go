@@ -68,7 +68,7 @@ func (f *fileRead) takeBatches(fileEnd int64) (more bool, err error) {
 				continue
 			}
 			if r.belowStart {
-				return false, fatalDamage{bad} // A truncation cannot wait for a repair, which waits for the watermark.
+				return false, fatalDamage{bad} // A truncation cannot wait for a repair, which waits for the replica to be in sync.
 			}
 		}
 		switch {

@@ -30,7 +30,7 @@ func (l *Log) Restore(bad *BadRange, source Source) error {
 		}
 	}
 	w.v.reopenForCleaning()
-	return l.Replace(w.v.base, end, func(write func(protocol.Batch) error) error {
+	return l.replace(w.v.base, end, func(write func(protocol.Batch) error) error {
 		l.mu.Lock()
 		current := w.v.current()
 		l.mu.Unlock()
@@ -46,7 +46,8 @@ func (l *Log) Restore(bad *BadRange, source Source) error {
 	})
 }
 
-// walkSealed walks the segment that covers offset, if it is sealed and committed, and returns its end.
+// walkSealed walks the segment that covers offset, if it is sealed, and returns its end. The damage is committed,
+// but the rest need not be: it may be waiting for a follower that cannot fetch past the damage.
 func (l *Log) walkSealed(offset int64) (w *walker, end int64, err error) {
 	if err := l.flushAll(); err != nil {
 		return nil, 0, err
@@ -56,7 +57,7 @@ func (l *Log) walkSealed(offset int64) (w *walker, end int64, err error) {
 	l.mu.Lock()
 	i := l.segmentAt(offset)
 	v, end, err := l.view(i), l.segmentEnd(i), l.err()
-	settled := i+1 < len(l.segments) && end <= l.highWatermark && v.written == v.size
+	settled := i+1 < len(l.segments) && v.written == v.size
 	l.mu.Unlock()
 	switch {
 	case err != nil:

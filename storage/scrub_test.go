@@ -223,6 +223,25 @@ func TestRestoreSurvivesAPowerCutAtAnyMoment(t *testing.T) {
 	}
 }
 
+func TestRestoreKeepsWhatIsNotCommittedAndItCanStillBeTruncated(t *testing.T) {
+	for _, truncated := range []bool{false, true} {
+		m := newMachine(t, 1)
+		l, batches := m.stored(100, 100, 100)
+		m.flip(firstSegment, positionOf(batches, 1)+90)
+		m.store.Scrub()
+		batches = append(batches, m.add(l, 100, 100)...)
+		m.ok(l.Restore(m.onlyBadRange(l, 1, 2), sourceOf(batches[:3])))
+		m.expect(l, batches)
+		if truncated {
+			m.ok(l.Truncate(4))
+			batches = batches[:4]
+		}
+		batches = append(batches, m.ack(l, 200)...)
+		m.powerCut()
+		m.expect(m.find(l), batches)
+	}
+}
+
 func TestRestoreTakesNothingThatDoesNotBelong(t *testing.T) {
 	for name, spoil := range map[string]func(protocol.Batch){
 		"damaged too":     func(b protocol.Batch) { b[len(b)-1]++ },
