@@ -80,28 +80,46 @@ func TestAbortedRecordSupersedesNothingAndMarkersOutliveTheirData(t *testing.T) 
 	r.end(7, false)
 	r.transact(7, "b=old")
 	r.end(7, true)
-	r.transact(7, "b=new")
+	for range 6 {
+		r.transact(7, "b=new")
+	}
 	r.end(7, true)
 	r.seal()
 	r.after(0)
-	r.expect("a=kept commit abort commit b=new commit")
+	r.expect("a=kept commit abort commit () () () () () b=new commit")
 	r.after(time.Second)
-	r.expect("a=kept commit b=new commit")
+	r.expect("a=kept commit () () () () () b=new commit")
 	r.powerCut()
 	if aborted := r.log.AbortedIn(0, 100); len(aborted) != 0 {
 		t.Fatalf("consumers would wait for the marker of %v", aborted)
 	}
 }
 
-func TestActiveProducersLastBatchStaysEmptied(t *testing.T) {
+func TestWhatAProducerMayResendAndTheBatchBeforeStayEmptied(t *testing.T) {
 	r := newRig(t, 1, nil)
-	for _, value := range []string{"a=1", "a=2"} {
-		r.commit(r.batch(protocol.BatchHeader{ProducerID: 7}, value), producers.FromClient)
+	for range 10 {
+		r.commit(r.batch(protocol.BatchHeader{ProducerID: 7}, "a=1", "a=2"), producers.FromClient)
 	}
 	r.write("a=3")
 	r.seal()
 	r.after(0)
-	r.expect("() a=3")
+	r.expect("() () () () () () a=3")
+}
+
+func TestAProducersLastCommittedBatchOutlivesTheUncommittedOnes(t *testing.T) {
+	r := newRig(t, 1, nil)
+	r.commit(r.batch(protocol.BatchHeader{ProducerID: 7}, "b=1"), producers.FromClient)
+	r.commit(r.batch(protocol.BatchHeader{ProducerID: 7}, "a=1"), producers.FromClient)
+	r.write("a=2")
+	r.seal()
+	committed := r.log.Offsets().End
+	for range 5 {
+		_, err := r.log.Append(r.batch(protocol.BatchHeader{ProducerID: 7}, "c=1"), 0, producers.FromClient, 0)
+		r.must(err)
+	}
+	r.after(0)
+	r.must(r.log.Truncate(committed))
+	r.expect("b=1 () a=2")
 }
 
 func TestLagSettingsDecideWhen(t *testing.T) {

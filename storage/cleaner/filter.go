@@ -83,16 +83,10 @@ func (f *filter) applyToMarker(b protocol.Batch) (protocol.Batch, error) {
 }
 
 // mustStay protects the last batch of the pass, so that readers can reach the end of the log, and
-// the batch from which a rebuild would learn an active producer's epoch and sequence.
+// the batches from which a rebuild would learn an active producer's epoch and sequences.
 func (f *filter) mustStay(b protocol.Batch) bool {
-	if b.NextOffset() >= f.last {
-		return true
-	}
 	producer, active := f.active[b.ProducerID()]
-	if b.IsControl() {
-		return active && producer.LastDataOffset < 0 && producer.Epoch == b.ProducerEpoch()
-	}
-	return active && producer.LastDataOffset == b.LastOffset()
+	return b.NextOffset() >= f.last || active && producer.NeedsBatch(b)
 }
 
 func (f *filter) expired(b protocol.Batch) bool {

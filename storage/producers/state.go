@@ -5,6 +5,7 @@
 package producers
 
 import (
+	"math"
 	"slices"
 
 	"github.com/weirmq/weir/protocol"
@@ -61,10 +62,24 @@ type Producer struct {
 	ID               int64
 	Epoch            int16
 	LastSequence     int32
-	LastDataOffset   int64 // last offset of its latest data batch in this epoch
 	LastTimestamp    int64
 	CoordinatorEpoch int32
 	TxnFirstOffset   int64
+
+	oldest written // of the batches that it may resend, if LastSequence is not -1
+}
+
+// NeedsBatch reports whether a replica that learns of the producer from the log alone needs b, which the producer wrote.
+// It needs those that may be resent, and the one before them, which is the latest if they are all truncated.
+func (p Producer) NeedsBatch(b protocol.Batch) bool {
+	switch {
+	case b.ProducerEpoch() != p.Epoch:
+		return false
+	case b.IsControl():
+		return p.LastSequence == none
+	}
+	before := (p.oldest.lastSequence - p.oldest.lastOffsetDelta - 1) & math.MaxInt32
+	return p.LastSequence != none && (b.LastOffset() >= p.oldest.lastOffset || b.LastSequence() == before)
 }
 
 // search returns where id is or belongs. It is written out because it runs twice for every
@@ -185,11 +200,11 @@ func (s *State) Active() []Producer {
 	active := make([]Producer, len(s.producers))
 	for i, p := range s.producers {
 		active[i] = Producer{
-			ID: p.id, Epoch: p.epoch, LastSequence: p.lastSequence(), LastDataOffset: none,
+			ID: p.id, Epoch: p.epoch, LastSequence: p.lastSequence(),
 			LastTimestamp: p.lastTimestamp, CoordinatorEpoch: p.coordinatorEpoch, TxnFirstOffset: p.txnFirstOffset,
 		}
 		if p.count > 0 {
-			active[i].LastDataOffset = p.batches[0].lastOffset
+			active[i].oldest = p.batches[p.count-1]
 		}
 	}
 	return active
