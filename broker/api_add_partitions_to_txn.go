@@ -12,11 +12,7 @@ import (
 	"github.com/weirmq/weir/security/acl"
 )
 
-const (
-	firstAddPartitionsBetweenBrokers = 4
-	// topicIDTag carries a topic's ID, as the leader that enrols its partitions knows it.
-	topicIDTag = 10_000
-)
+const firstAddPartitionsBetweenBrokers = 4
 
 // enrolment asks a coordinator to put partitions in a transaction, or only to confirm that they are.
 type enrolment struct {
@@ -77,7 +73,9 @@ func (n *Node) addToTransaction(c *call, finder *topicFinder, asked *kmsg.AddPar
 	})
 	switch {
 	case results != nil:
-	case !knowsTheSameTopics(finder, asked.Topics):
+	case slices.ContainsFunc(asked.Topics, func(t kmsg.AddPartitionsToTxnRequestTransactionTopic) bool {
+		return !finder.knowsTagged(&t.UnknownTags)
+	}):
 		results = sameForAll(len(e.partitions), kerr.CoordinatorNotAvailable)
 	default:
 		results = n.enrolHere(&e)
@@ -92,20 +90,6 @@ func (n *Node) addToTransaction(c *call, finder *topicFinder, asked *kmsg.AddPar
 		answer.Topics = append(answer.Topics, kmsg.AddPartitionsToTxnResponseTransactionTopic{Topic: topic.Topic, Partitions: partitions})
 	}
 	return answer
-}
-
-// knowsTheSameTopics reports whether this node has heard of the topics that a leader means. Markers go by name, so one
-// that still knew a deleted topic of that name would send them there, and leave the transaction open for good.
-func knowsTheSameTopics(finder *topicFinder, topics []kmsg.AddPartitionsToTxnRequestTransactionTopic) bool {
-	known := true
-	for i := range topics {
-		topics[i].UnknownTags.Each(func(tag uint32, id []byte) {
-			if tag == topicIDTag && len(id) == len(protocol.TopicID{}) {
-				known = known && finder.holding(replication.TopicRef{ID: protocol.TopicID(id), ByID: true}, 0) != nil
-			}
-		})
-	}
-	return known
 }
 
 // refuseUnusable returns nil if every partition can join a transaction, and otherwise an error for each.

@@ -32,7 +32,12 @@ func (n *Node) writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) kmsg.R
 		answer := kmsg.WriteTxnMarkersResponseMarker{ProducerID: asked.ProducerID}
 		for _, topic := range asked.Topics {
 			results := make([]kmsg.WriteTxnMarkersResponseMarkerTopicPartition, len(topic.Partitions))
+			known := finder.knowsTagged(&topic.UnknownTags)
 			for i, index := range topic.Partitions {
+				if !known {
+					results[i].Partition, results[i].ErrorCode = index, kerr.NotLeaderForPartition.Code
+					continue
+				}
 				writes.Add(1)
 				n.writeMarker(&finder, marker, protocol.TopicPartition{Topic: topic.Topic, Index: index}, func(err error) {
 					results[i].Partition, results[i].ErrorCode = index, protocol.CodeOf(err)

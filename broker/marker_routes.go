@@ -43,8 +43,10 @@ func (r markerRoutes) WriteRemote(ctx context.Context, node int32, markers []txn
 		if marker.V2 {
 			asked.TransactionVersion = txn.Version
 		}
-		for topic, indexes := range txn.ByTopic(marker.Partitions) {
-			asked.Topics = append(asked.Topics, kmsg.WriteTxnMarkersRequestMarkerTopic{Topic: topic, Partitions: indexes})
+		for name, indexes := range txn.ByTopic(marker.Partitions) {
+			topic := kmsg.WriteTxnMarkersRequestMarkerTopic{Topic: name, Partitions: indexes}
+			r.node.tagWithTopicID(&topic.UnknownTags, name)
+			asked.Topics = append(asked.Topics, topic)
 		}
 		req.Markers, count = append(req.Markers, asked), count+len(marker.Partitions)
 	}

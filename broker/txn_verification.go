@@ -105,9 +105,7 @@ func (n *Node) askCoordinator(ctx context.Context, e *enrolment) ([]error, error
 	}
 	for name, indexes := range txn.ByTopic(e.partitions) {
 		topic := kmsg.AddPartitionsToTxnRequestTransactionTopic{Topic: name, Partitions: indexes}
-		if known := n.replicas.Topic(replication.TopicRef{Name: name}); known != nil {
-			topic.UnknownTags.Set(topicIDTag, known.ID[:])
-		}
+		n.tagWithTopicID(&topic.UnknownTags, name)
 		asked.Topics = append(asked.Topics, topic)
 	}
 	ctx, cancel := context.WithTimeout(ctx, enrolTimeout)
