@@ -220,6 +220,23 @@ func TestSpansOutliveEvictionAndDeletion(t *testing.T) {
 	}
 }
 
+func TestAReadOfUncommittedBatchesIsNotChangedByATruncation(t *testing.T) {
+	m := newMachine(t, 1)
+	m.limits.ReadBytes = 1 // no room for an extent
+	l := m.create("t", m.topic(1<<30))
+	want := m.add(l, 20_000, 20_000)
+	m.restart()
+	l = m.find(l)
+	spans, _, err := l.Read(0, 2, 1<<20, true, nil)
+	m.ok(err)
+	m.ok(l.Truncate(1))
+	m.ack(l, 20_000)
+	m.ok(m.store.Checkpoint())
+	if !bytes.Equal(drain(spans), slices.Concat(want...)) {
+		t.Fatal("the reply holds a batch that was written after it")
+	}
+}
+
 func TestProducersExpireAcrossRestarts(t *testing.T) {
 	m := newMachine(t, 1)
 	l := m.create("t", m.topic(1000))

@@ -108,7 +108,8 @@ func (f *fileRead) addSpan() error {
 	case f.length == 0:
 	case f.scanning:
 		f.spans = append(f.spans, protocol.Span{Bytes: f.copied.B[:f.length], Pin: f.copied})
-	case f.length >= sendfileBytes && !f.file.cache.crowded():
+	// What is not committed is copied, since it could be cut and written anew while it is being sent.
+	case f.length >= sendfileBytes && f.reading.next <= f.v.committed && !f.file.cache.crowded():
 		f.spans = append(f.spans, protocol.Span{File: f.file, Offset: f.from, Length: int(f.length), Pin: f.file})
 		f.file = nil // the span releases it
 	default:

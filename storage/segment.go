@@ -84,16 +84,17 @@ func (l *Log) segmentEnd(i int) int64 {
 // long as Log.files is held.
 type segmentView struct {
 	segment
-	end      int64 // no batch in the file reaches it
-	epochs   epochHistory
-	rewrites int64
-	origin   *segment
-	log      *Log
+	end       int64 // no batch in the file reaches it
+	committed int64 // the high watermark
+	epochs    epochHistory
+	rewrites  int64
+	origin    *segment
+	log       *Log
 }
 
 func (l *Log) view(i int) *segmentView {
 	s, end := l.segments[i], min(l.segmentEnd(i), l.flushedEnd())
-	return &segmentView{end: end, epochs: l.epochs.around(s.base, end), rewrites: l.rewrites, origin: s, log: l, segment: segment{
+	return &segmentView{end: end, committed: l.highWatermark, epochs: l.epochs.around(s.base, end), rewrites: l.rewrites, origin: s, log: l, segment: segment{
 		base: s.base, size: s.size, written: s.written, maxTimestamp: s.maxTimestamp, untimedMs: s.untimedMs,
 		version: s.version, indexed: s.indexed, entries: s.entries, bad: s.bad,
 	}}
