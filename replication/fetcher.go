@@ -236,6 +236,11 @@ func (f *Fetcher) handlePartition(follow *following, reply *kmsg.FetchResponseTo
 	log := follow.partition.log
 	before := log.Offsets()
 	resumeAt, err := follow.accept(reply, now, fx)
+	after := log.Offsets()
+	if after.Start != before.Start {
+		f.unsynced.Add(1) // The leader's DeleteRecords relies on the start that is reported.
+		log.Flush(f.synced)
+	}
 	if err != nil {
 		if follow.failures == 0 && !isRoutine(err) {
 			f.manager.log.Warn("cannot replicate a partition; retrying", zap.Stringer("partition", follow.partition.name),
@@ -245,14 +250,10 @@ func (f *Fetcher) handlePartition(follow *following, reply *kmsg.FetchResponseTo
 		return
 	}
 	follow.failures = 0
-	after := log.Offsets()
-	if after.Start != before.Start {
-		f.unsynced.Add(1) // The leader's DeleteRecords relies on the start that is reported.
-		log.Flush(f.synced)
-	}
+	cut := reply.DivergingEpoch.EndOffset >= 0 || reply.ErrorCode == kerr.OffsetOutOfRange.Code // Its last epoch may be all that changed.
 	if follow.throttled = now.Before(resumeAt); follow.throttled {
 		f.pause(follow, resumeAt)
-	} else if after.End != before.End || after.Start != before.Start || reply.DivergingEpoch.EndOffset >= 0 {
+	} else if after.End != before.End || after.Start != before.Start || cut {
 		f.markDirty(follow)
 	}
 }

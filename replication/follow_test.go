@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -66,6 +67,28 @@ func TestFollowerBehindTheLeadersStartBeginsThere(t *testing.T) {
 	r.must(err)
 	r.settle(2, 3)
 	r.expectLog("c", 1, 2, 3)
+}
+
+func TestFollowerThatRetentionEmptiesWhileItIsToldToStartAfreshGoesOn(t *testing.T) {
+	r := newRig(t, 1, nil)
+	r.setISR(1, 3)
+	r.produce("a", true)
+	r.settle(3)
+	_, err := r.replica(1).DeleteRecords(1, &result{}, time.Time{})
+	r.must(err)
+	r.settle(2)
+	r.setISR(1, 2)
+	r.elect(2)
+	r.produce("b", false)
+	fetchers := r.nodes[3].Fetchers()
+	fetcher := fetchers[slices.IndexFunc(fetchers, func(f *Fetcher) bool { return f.Leader == 2 })]
+	req, _ := fetcher.NextRequest(r.now)
+	fetch := r.nodes[2].BeginFetch(req, anyone, true, r.now)
+	fetch.Poll(r.now)
+	r.must(r.replica(3).log.AdvanceStart(1))
+	fetcher.Handle(r.finish(fetch), r.now)
+	r.settle(3)
+	r.expectLog("b", 2, 3)
 }
 
 func TestThrottledFollowerPausesUntilItsDebtIsPaid(t *testing.T) {
