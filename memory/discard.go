@@ -11,7 +11,7 @@ import (
 // its time. The slice stays valid, with undefined contents.
 func Discard(b []byte) {
 	page := uintptr(os.Getpagesize())
-	skip := -uintptr(unsafe.Pointer(unsafe.SliceData(b))) % page //nolint:gosec // only its alignment is used
+	skip := -uintptr(unsafe.Pointer(unsafe.SliceData(b))) % page // only its alignment is used
 	if size := uintptr(len(b)); size >= skip+page {
 		_ = unix.Madvise(b[skip:][:(size-skip)/page*page], unix.MADV_DONTNEED) // If it fails, the collector frees them.
 	}

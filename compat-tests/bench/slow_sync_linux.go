@@ -49,7 +49,7 @@ func execWithSyncsHeld(command []string) error {
 	// Some kernels would otherwise turn on a mitigation that slows the whole process.
 	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW
 	program := &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	listener, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(program))) //nolint:gosec // x/sys has no wrapper
+	listener, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(program))) // x/sys has no wrapper
 	if errno != 0 {
 		return os.NewSyscallError("seccomp", errno)
 	}
@@ -59,7 +59,7 @@ func execWithSyncsHeld(command []string) error {
 	if err := holder.Start(); err != nil {
 		return err
 	}
-	return syscall.Exec(path, command, os.Environ()) //nolint:gosec // the benchmark's own command line
+	return syscall.Exec(path, command, os.Environ()) // the benchmark's own command line
 }
 
 // holdSyncs lets each sync go on syncDelay after it was called. Any number may be waiting at once.
@@ -88,7 +88,7 @@ func holdSyncs(listener uintptr) error {
 				id uint64
 				_  [72]byte
 			}
-			errno := ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&notice)) //nolint:gosec // the kernel's layout
+			errno := ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&notice)) // the kernel's layout
 			if check(errno); errno == 0 {
 				held <- call{notice.id, time.Now().Add(syncDelay)}
 			}
@@ -102,7 +102,7 @@ func holdSyncs(listener uintptr) error {
 				_     [12]byte
 				flags uint32
 			}{id: c.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
-			check(ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&reply))) //nolint:gosec // the kernel's layout
+			check(ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&reply))) // the kernel's layout
 		}
 	}()
 	return <-failed

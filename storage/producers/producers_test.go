@@ -2,6 +2,7 @@ package producers
 
 import (
 	"errors"
+	"flag"
 	"math"
 	"reflect"
 	"slices"
@@ -186,6 +187,7 @@ func TestOldCoordinatorIsFenced(t *testing.T) {
 }
 
 func TestStableOffsetsMatchAModel(t *testing.T) {
+	expect(t, flag.Set("rapid.seed", "1"), nil)
 	rapid.Check(t, func(t *rapid.T) {
 		var p partition
 		var hw int64

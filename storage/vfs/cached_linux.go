@@ -21,7 +21,7 @@ func Cached(f File, from, to int64) bool {
 	}
 	defer unix.Munmap(mapped) //nolint:errcheck // fails only for a range that is not mapped
 	states := make([]byte, (to-from+page-1)/page)
-	_, _, errno := unix.Syscall(unix.SYS_MINCORE, address(mapped), uintptr(len(mapped)), uintptr(unsafe.Pointer(&states[0]))) //nolint:gosec // x/sys has no wrapper
+	_, _, errno := unix.Syscall(unix.SYS_MINCORE, address(mapped), uintptr(len(mapped)), uintptr(unsafe.Pointer(&states[0]))) // x/sys has no wrapper
 	resident := 0
 	for _, state := range states {
 		resident += int(state & 1)

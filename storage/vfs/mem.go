@@ -53,7 +53,7 @@ type disk struct {
 
 // NewMem returns an empty filesystem of 1 TiB.
 func NewMem(seed uint64) *Mem {
-	random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // a replayable simulation
+	random := rand.New(rand.NewPCG(seed, 0)) // a replayable simulation
 	return &Mem{disk: &disk{random: random, root: newDirectory(), capacity: 1 << 40}}
 }
 

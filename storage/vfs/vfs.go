@@ -71,7 +71,7 @@ func Aligned(n int) []byte {
 	return b[skip : skip+n : skip+n]
 }
 
-func address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) } //nolint:gosec // only its alignment is used
+func address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) } // only its alignment is used
 
 // MkdirAll durably creates dir and any missing parents.
 func MkdirAll(fsys FS, dir string) error {
