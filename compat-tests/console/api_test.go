@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	h "github.com/weirmq/weir/compat-tests/harness"
@@ -117,7 +118,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 	for _, path := range []string{"topic?name=absent", "group?name=absent", "broker?id=one"} {
 		require.Equal(t, http.StatusNotFound, api.status("GET", path, nil), path)
 	}
-	require.Empty(t, c.Metadata(t, []string(nil)...).Topics, "looking creates no topic")
+	h.RequireCode(t, kerr.UnknownTopicOrPartition, c.Metadata(t, "absent").Topics[0].ErrorCode, "looking creates no topic")
 
 	for want, headers := range map[int][][]string{
 		http.StatusOK:                 {{"X-Weir-Console", "1", "Host", "localhost:1"}, {"X-Weir-Console", "1", "Host", "CONSOLE.test"}},

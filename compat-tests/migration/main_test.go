@@ -44,8 +44,11 @@ func (c command) try(t *testing.T, args ...string) (o outcome) {
 	t.Helper()
 	p, err := h.Spawn(h.WeirCommand(slices.Concat([]string{"migrate"}, args, c, []string{"--json", "--timeout", "80s"})...))
 	require.NoError(t, err)
-	if exit, failed := errors.AsType[*exec.ExitError](p.Wait(h.Patience)); failed {
+	err = p.Wait(h.Patience)
+	if exit, failed := errors.AsType[*exec.ExitError](err); failed {
 		o.status = exit.ExitCode()
+	} else {
+		require.NoError(t, err, p.Stderr())
 	}
 	if o.output = p.Stdout() + p.Stderr(); p.Stdout() != "" {
 		require.NoError(t, json.Unmarshal([]byte(p.Stdout()), &o))
