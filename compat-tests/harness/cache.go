@@ -52,8 +52,8 @@ func Cached(name string, inputs []string, fill func(dir string) error) (_ string
 	return dir, os.WriteFile(complete, nil, 0o644)
 }
 
-// MavenJars fetches the dependencies of a pom and returns a class path that holds them.
-func MavenJars(name, pom string) (string, error) {
+// mavenJars fetches the dependencies of a pom and returns a class path that holds them.
+func mavenJars(name, pom string) (string, error) {
 	dir, err := Cached(name, []string{pom}, func(dir string) error {
 		_, err := Output(exec.Command("mvn", "--batch-mode", "--quiet", "--file", pom, "-DoutputDirectory="+dir,
 			"org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"))
@@ -62,8 +62,8 @@ func MavenJars(name, pom string) (string, error) {
 	return filepath.Join(dir, "*"), err
 }
 
-// KafkaClassPath holds Apache Kafka's broker, clients, tools, Streams and Connect.
-var KafkaClassPath = sync.OnceValues(func() (string, error) { return MavenJars("kafka", Path("pom.xml")) })
+// kafkaClassPath holds Apache Kafka's broker, clients, tools, Streams and Connect.
+var kafkaClassPath = sync.OnceValues(func() (string, error) { return mavenJars("kafka", Path("pom.xml")) })
 
 // PythonBinary is an interpreter that has the packages of requirements.txt.
 var PythonBinary = sync.OnceValues(func() (string, error) {

@@ -14,7 +14,7 @@ import (
 // classArchive is a class-data sharing archive of the JDK's common classes and Kafka's client. It
 // saves about 40% of the processor time of a short tool run, and the suites make many.
 var classArchive = sync.OnceValues(func() (string, error) {
-	classPath, jarsErr := KafkaClassPath()
+	classPath, jarsErr := kafkaClassPath()
 	home, homeErr := javaHome()
 	if err := errors.Join(jarsErr, homeErr); err != nil {
 		return "", err

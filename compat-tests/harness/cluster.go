@@ -192,7 +192,7 @@ func (c *Cluster) Node(id int32) *Node { return c.Nodes[id-1] }
 
 // Brokers returns the nodes that serve clients, running or not.
 func (c *Cluster) Brokers() []*Node {
-	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n *Node) bool { return !n.IsBroker() })
+	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n *Node) bool { return !n.isBroker() })
 }
 
 // Addrs returns the address of every broker.

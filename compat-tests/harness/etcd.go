@@ -19,8 +19,8 @@ type Etcd struct {
 	args     []string
 }
 
-// LaunchEtcd starts an etcd that keeps its data in dir. Extra flags override the usual ones.
-func LaunchEtcd(dir string, flags ...string) (*Etcd, error) {
+// launchEtcd starts an etcd that keeps its data in dir. Extra flags override the usual ones.
+func launchEtcd(dir string, flags ...string) (*Etcd, error) {
 	client, clientErr := FreeAddr()
 	peer, peerErr := FreeAddr()
 	if err := errors.Join(clientErr, peerErr); err != nil {
@@ -37,7 +37,7 @@ func LaunchEtcd(dir string, flags ...string) (*Etcd, error) {
 // StartEtcd starts an etcd that lasts as long as the test.
 func StartEtcd(t testing.TB, flags ...string) *Etcd {
 	t.Helper()
-	e, err := LaunchEtcd(t.TempDir(), flags...)
+	e, err := launchEtcd(t.TempDir(), flags...)
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		require.NoError(t, e.Kill())

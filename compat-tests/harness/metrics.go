@@ -38,7 +38,7 @@ func Get(url string, headers ...string) (status int, body string, err error) {
 }
 
 // Metrics scrapes a running weir node. The keys are series as printed, such as `weir_groups{state="Stable"}`.
-func (n *Node) Metrics(headers ...string) (map[string]float64, error) {
+func (n *Node) Metrics() (map[string]float64, error) {
 	if !n.alive() {
 		return nil, fmt.Errorf("node %d is not running", n.ID)
 	}
@@ -46,7 +46,7 @@ func (n *Node) Metrics(headers ...string) (map[string]float64, error) {
 	if err != nil {
 		return nil, err
 	}
-	status, body, err := Get(url+"/metrics", headers...)
+	status, body, err := Get(url + "/metrics")
 	if err != nil || status != http.StatusOK {
 		return nil, errors.Join(err, fmt.Errorf("scraping node %d: status %d", n.ID, status))
 	}

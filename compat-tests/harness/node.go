@@ -49,8 +49,8 @@ type Node struct {
 	cluster        *Cluster
 }
 
-// IsBroker reports whether the node serves clients.
-func (n *Node) IsBroker() bool { return n.Props["process.roles"] != ControllerOnly }
+// isBroker reports whether the node serves clients.
+func (n *Node) isBroker() bool { return n.Props["process.roles"] != ControllerOnly }
 
 // PropertiesFile is the file that Prepare writes.
 func (n *Node) PropertiesFile() string { return filepath.Join(n.Dir, "server.properties") }
@@ -164,7 +164,7 @@ func (n *Node) waitToList(peers []*Node) error {
 		if !n.alive() {
 			return fmt.Errorf("%w: it exited", errGiveUp)
 		}
-		if n.IsBroker() {
+		if n.isBroker() {
 			return n.lists(peers)
 		}
 		conn, err := net.DialTimeout("tcp", n.ControllerAddr, time.Second)
@@ -186,7 +186,7 @@ func (n *Node) lists(peers []*Node) error {
 	}
 	brokers := reply.(*kmsg.MetadataResponse).Brokers
 	for _, peer := range peers {
-		if peer.IsBroker() && !slices.ContainsFunc(brokers, func(b kmsg.MetadataResponseBroker) bool { return b.NodeID == peer.ID }) {
+		if peer.isBroker() && !slices.ContainsFunc(brokers, func(b kmsg.MetadataResponseBroker) bool { return b.NodeID == peer.ID }) {
 			return fmt.Errorf("broker %d is not in its metadata", peer.ID)
 		}
 	}

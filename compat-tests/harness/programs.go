@@ -24,10 +24,8 @@ var StockJVM = []string{
 
 const toolsPackage = "org.apache.kafka.tools."
 
-// toolClasses maps each of Kafka's scripts to the class it runs.
+// toolClasses maps those of Kafka's scripts that are used here to the classes they run.
 var toolClasses = map[string]string{
-	"connect-distributed":          "org.apache.kafka.connect.cli.ConnectDistributed",
-	"connect-standalone":           "org.apache.kafka.connect.cli.ConnectStandalone",
 	"kafka-acls":                   toolsPackage + "AclCommand",
 	"kafka-broker-api-versions":    toolsPackage + "BrokerApiVersionsCommand",
 	"kafka-cluster":                toolsPackage + "ClusterTool",
@@ -39,10 +37,8 @@ var toolClasses = map[string]string{
 	"kafka-consumer-perf-test":     toolsPackage + "ConsumerPerformance",
 	"kafka-delete-records":         toolsPackage + "DeleteRecordsCommand",
 	"kafka-dump-log":               toolsPackage + "DumpLogSegments",
-	"kafka-e2e-latency":            toolsPackage + "EndToEndLatency",
 	"kafka-features":               toolsPackage + "FeatureCommand",
 	"kafka-get-offsets":            toolsPackage + "GetOffsetShell",
-	"kafka-groups":                 toolsPackage + "GroupsCommand",
 	"kafka-leader-election":        toolsPackage + "LeaderElectionCommand",
 	"kafka-log-dirs":               toolsPackage + "LogDirsCommand",
 	"kafka-metadata-quorum":        toolsPackage + "MetadataQuorumCommand",
@@ -82,7 +78,7 @@ func Java(class string, args ...string) *exec.Cmd {
 
 // JavaClasses compiles programs/java, with every warning an error, and returns the class folder.
 func JavaClasses() (string, error) {
-	jars, err := KafkaClassPath()
+	jars, err := kafkaClassPath()
 	if err != nil {
 		return "", err
 	}
@@ -96,7 +92,7 @@ func JavaClasses() (string, error) {
 }
 
 func java(jvmFlags []string, classes, class string, args []string) *exec.Cmd {
-	classPath, err := KafkaClassPath()
+	classPath, err := kafkaClassPath()
 	if err != nil {
 		return &exec.Cmd{Args: []string{class}, Err: err}
 	}

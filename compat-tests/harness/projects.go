@@ -27,7 +27,7 @@ func (j Jars) ClassPath() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return MavenJars("jars", filepath.Join(dir, "pom.xml"))
+	return mavenJars("jars", filepath.Join(dir, "pom.xml"))
 }
 
 func (j Jars) digest() string {

@@ -106,9 +106,9 @@ func (w *watched) clears(alerts ...string) {
 	}
 }
 
-func scrape(t *testing.T, n *h.Node, headers ...string) map[string]float64 {
+func scrape(t *testing.T, n *h.Node) map[string]float64 {
 	t.Helper()
-	series, err := n.Metrics(headers...)
+	series, err := n.Metrics()
 	require.NoError(t, err)
 	return series
 }
