@@ -96,13 +96,3 @@ func (d *disk) fill(spare int64) (release func() error, err error) {
 
 // close needs the disk's user to have exited.
 func (d *disk) close() error { return errors.Join(d.unmount(), d.process.Kill()) }
-
-// inOrder stops at the first step that fails.
-func inOrder(steps ...func() error) error {
-	for _, step := range steps {
-		if err := step(); err != nil {
-			return err
-		}
-	}
-	return nil
-}

@@ -82,28 +82,3 @@ func exitWith(err error) {
 	}
 	os.Exit(0)
 }
-
-// pause reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
-// await repeats attempt until it succeeds, or the harness's patience or ctx ends.
-func await(ctx context.Context, what string, attempt func(context.Context) error) error {
-	patient, cancel := context.WithTimeout(ctx, h.Patience)
-	defer cancel()
-	for {
-		err := attempt(patient)
-		if err == nil {
-			return nil
-		}
-		if !pause(patient, 100*time.Millisecond) {
-			return errors.Join(context.Cause(ctx), fmt.Errorf("gave up waiting for %s: %w", what, err))
-		}
-	}
-}

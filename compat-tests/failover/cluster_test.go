@@ -155,3 +155,24 @@ func electPreferred(t *testing.T, c *h.Cluster, topic string) {
 	h.RequireCode(t, nil, h.Do(t, h.Connect(t, c.Node(1).Addr), 2, request).ErrorCode)
 	awaitPartitions(t, c, topic, "preferred leaders", func(p partitionState) bool { return p.Leader == p.Replicas[0] })
 }
+
+func createAssigned(t *testing.T, c *h.Cluster, replicas ...[]int32) string {
+	t.Helper()
+	topic := kmsg.CreateTopicsRequestTopic{Topic: h.Name(t), NumPartitions: -1, ReplicationFactor: -1}
+	for i, list := range replicas {
+		topic.ReplicaAssignment = append(topic.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(i), Replicas: list})
+	}
+	reply := h.Do(t, h.Connect(t, c.Addrs()[0]), 7, &kmsg.CreateTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.CreateTopicsRequestTopic{topic}})
+	h.RequireCode(t, nil, reply.Topics[0].ErrorCode)
+	awaitInSync(t, c, topic.Topic)
+	return topic.Topic
+}
+
+// fill writes 2 MiB that does not compress to partition 0.
+func fill(t *testing.T, c *h.Cluster, topic string) {
+	t.Helper()
+	producer := c.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()))
+	for range 32 {
+		require.NoError(t, producer.ProduceSync(h.Context(t), &kgo.Record{Topic: topic, Value: make([]byte, 64<<10)}).FirstErr())
+	}
+}

@@ -7,6 +7,9 @@ import (
 	"net"
 	"sync"
 	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
 )
 
 // Ports come from below the range that the kernel gives to outgoing connections, so a stopped node
@@ -47,4 +50,12 @@ func canListen(addr string) (bool, error) {
 		return false, nil
 	}
 	return true, probe.Close()
+}
+
+// ReserveAddr is FreeAddr for a test.
+func ReserveAddr(t testing.TB) string {
+	t.Helper()
+	addr, err := FreeAddr()
+	require.NoError(t, err)
+	return addr
 }
