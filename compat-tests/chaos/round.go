@@ -9,7 +9,6 @@ import (
 	"hash/crc32"
 	"math/rand/v2"
 	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
@@ -100,12 +99,8 @@ func (r *round) prepare(ctx context.Context) (err error) {
 }
 
 func (r *round) create(ctx context.Context, t topic) error {
-	name, settings := r.name(t.name), map[string]*string{}
-	for _, setting := range t.settings {
-		key, value, _ := strings.Cut(setting, "=")
-		settings[key] = &value
-	}
-	_, err := r.adminClient().CreateTopic(ctx, t.partitions, replicationFactor, settings, name)
+	name := r.name(t.name)
+	_, err := r.adminClient().CreateTopic(ctx, t.partitions, replicationFactor, h.Configs(t.settings...), name)
 	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 		return err
 	}

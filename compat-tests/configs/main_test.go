@@ -3,7 +3,6 @@ package configs
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -35,19 +34,11 @@ func connect(t *testing.T, c *harness.Cluster) admin {
 	return admin{t, harness.Connect(t, c.Addrs()[0])}
 }
 
-// split reads "key=value", or "key" for a null value.
-func split(setting string) (string, *string) {
-	if name, value, ok := strings.Cut(setting, "="); ok {
-		return name, &value
-	}
-	return setting, nil
-}
-
 func (a admin) increment(kind kmsg.ConfigResourceType, name string, op kmsg.IncrementalAlterConfigOp, settings ...string) int16 {
 	a.t.Helper()
 	r := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kind, ResourceName: name}
 	for _, setting := range settings {
-		key, value := split(setting)
+		key, value := harness.SplitSetting(setting)
 		r.Configs = append(r.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: key, Op: op, Value: value})
 	}
 	return harness.Do(a.t, a.conn, 1, &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{r}}).Resources[0].ErrorCode
@@ -64,7 +55,7 @@ func (a admin) describe(version int16, kind kmsg.ConfigResourceType, name string
 // shows waits until a setting is described with this value and source. Kafka applies changes after it answers.
 func (a admin) shows(kind kmsg.ConfigResourceType, name, setting string, source kmsg.ConfigSource) {
 	a.t.Helper()
-	key, want := split(setting)
+	key, want := harness.SplitSetting(setting)
 	harness.Eventually(a.t, setting, func() error {
 		found := a.describe(4, kind, name, []string{key}).Configs
 		if len(found) != 1 || found[0].Value == nil {

@@ -11,15 +11,6 @@ import (
 	"github.com/weirmq/weir/compat-tests/harness"
 )
 
-func newTopic(name string, partitions int32, factor int16, settings ...string) kmsg.CreateTopicsRequestTopic {
-	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: partitions, ReplicationFactor: factor}
-	for _, setting := range settings {
-		key, value := split(setting)
-		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: value})
-	}
-	return topic
-}
-
 func (a admin) create(version int16, validateOnly bool, topics ...kmsg.CreateTopicsRequestTopic) []kmsg.CreateTopicsResponseTopic {
 	a.t.Helper()
 	return harness.Do(a.t, a.conn, version, &kmsg.CreateTopicsRequest{Topics: topics, TimeoutMillis: 60_000, ValidateOnly: validateOnly}).Topics
@@ -33,18 +24,18 @@ func TestCreateTopicsFailsPerTopic(t *testing.T) {
 	expect := func(err *kerr.Error, topic kmsg.CreateTopicsRequestTopic) {
 		topics, want[topic.Topic] = append(topics, topic), harness.CodeName(err)
 	}
-	expect(nil, newTopic(name, 1, 1))
-	expect(kerr.TopicAlreadyExists, newTopic(existing, 1, 1))
-	expect(kerr.InvalidReplicationFactor, newTopic(name+"many", 1, 100))
-	expect(kerr.InvalidReplicationFactor, newTopic(name+"none", 1, 0))
-	expect(kerr.InvalidPartitions, newTopic(name+"empty", 0, 1))
-	expect(kerr.InvalidConfig, newTopic(name+"unknown", 1, 1, "retention=1"))
-	expect(kerr.InvalidConfig, newTopic(name+"bad", 1, 1, "retention.ms=soon"))
-	expect(kerr.InvalidConfig, newTopic(name+"null", 1, 1, "retention.ms"))
-	expect(kerr.InvalidRequest, newTopic(name+"twice", 1, 1))
-	expect(kerr.InvalidRequest, newTopic(name+"twice", 1, 1))
+	expect(nil, harness.NewTopic(name, 1, 1))
+	expect(kerr.TopicAlreadyExists, harness.NewTopic(existing, 1, 1))
+	expect(kerr.InvalidReplicationFactor, harness.NewTopic(name+"many", 1, 100))
+	expect(kerr.InvalidReplicationFactor, harness.NewTopic(name+"none", 1, 0))
+	expect(kerr.InvalidPartitions, harness.NewTopic(name+"empty", 0, 1))
+	expect(kerr.InvalidConfig, harness.NewTopic(name+"unknown", 1, 1, "retention=1"))
+	expect(kerr.InvalidConfig, harness.NewTopic(name+"bad", 1, 1, "retention.ms=soon"))
+	expect(kerr.InvalidConfig, harness.NewTopic(name+"null", 1, 1, "retention.ms"))
+	expect(kerr.InvalidRequest, harness.NewTopic(name+"twice", 1, 1))
+	expect(kerr.InvalidRequest, harness.NewTopic(name+"twice", 1, 1))
 	for _, invalid := range []string{"", ".", "..", "a/b", "é", strings.Repeat("x", 250)} {
-		expect(kerr.InvalidTopicException, newTopic(invalid, 1, 1))
+		expect(kerr.InvalidTopicException, harness.NewTopic(invalid, 1, 1))
 	}
 	results := connect(t, c).create(7, false, topics...)
 	require.Len(t, results, len(want))
@@ -61,8 +52,8 @@ func TestCreateTopicsReportsWhatItResolvedInEveryVersion(t *testing.T) {
 	a := connect(t, harness.Shared(t, 1))
 	for version := int16(2); version <= 7; version++ {
 		name := harness.Name(t)
-		harness.RequireCode(t, nil, a.create(version, true, newTopic(name, 1, 1))[0].ErrorCode, "validating creates nothing")
-		created := a.create(version, false, newTopic(name, -1, -1, "retention.ms=5000"))[0]
+		harness.RequireCode(t, nil, a.create(version, true, harness.NewTopic(name, 1, 1))[0].ErrorCode, "validating creates nothing")
+		created := a.create(version, false, harness.NewTopic(name, -1, -1, "retention.ms=5000"))[0]
 		harness.RequireCode(t, nil, created.ErrorCode)
 		a.shows(topicKind, name, "retention.ms=5000", kmsg.ConfigSourceDynamicTopicConfig)
 		if version >= 5 {
@@ -99,7 +90,7 @@ func TestDeleteTopicsByNameInEveryVersion(t *testing.T) {
 func TestDeleteTopicsByID(t *testing.T) {
 	a := connect(t, harness.Shared(t, 1))
 	name := harness.Name(t)
-	id := a.create(7, false, newTopic(name, 1, 1))[0].TopicID
+	id := a.create(7, false, harness.NewTopic(name, 1, 1))[0].TopicID
 	type target = kmsg.DeleteTopicsRequestTopic
 	remove := func(targets ...target) kmsg.DeleteTopicsResponseTopic {
 		results := harness.Do(t, a.conn, 6, &kmsg.DeleteTopicsRequest{TimeoutMillis: 60_000, Topics: targets}).Topics

@@ -47,11 +47,7 @@ func browse(t *testing.T, n *h.Node, scenarios string) {
 
 func create(t *testing.T, client *kgo.Client, topic string, partitions int32, settings ...string) {
 	t.Helper()
-	configs := map[string]*string{"retention.ms": new("-1")}
-	for _, setting := range settings {
-		name, value, _ := strings.Cut(setting, "=")
-		configs[name] = &value
-	}
+	configs := h.Configs(append([]string{"retention.ms=-1"}, settings...)...)
 	admin := kadm.NewClient(client)
 	admin.SetTimeoutMillis(int32(h.Patience.Milliseconds()))
 	_, err := admin.CreateTopic(h.Context(t), partitions, -1, configs, topic)

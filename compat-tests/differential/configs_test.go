@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	h "github.com/weirmq/weir/compat-tests/harness"
 )
 
 const (
@@ -128,7 +130,7 @@ func incrementalAlterConfigsCase(r *run, _ int16) {
 		{add, "leader.replication.throttled.replicas=0:1"}, {add, "leader.replication.throttled.replicas=*"},
 		{add, "retention.ms=1"}, {subtract, "retention.ms=1"}, {remove, "nonsense"}, {add, "nonsense=1"}, {9, "retention.ms=1"},
 	} {
-		setting, value := splitSetting(step.setting)
+		setting, value := h.SplitSetting(step.setting)
 		label := fmt.Sprint(step.op, " ", step.setting)
 		ask(r, label, alterIncrementally(topicResource, name, change{Name: setting, Op: step.op, Value: value}))
 		ask(r, "after "+label, describeConfigs(topicResource, name, setting))

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	h "github.com/weirmq/weir/compat-tests/harness"
 )
 
 type (
@@ -17,7 +19,7 @@ type (
 func quotaOf(entity string, ops ...quotaOp) kmsg.AlterClientQuotasRequestEntry {
 	entry := kmsg.AlterClientQuotasRequestEntry{Ops: ops}
 	for part := range strings.FieldsSeq(entity) {
-		kind, name := splitSetting(part)
+		kind, name := h.SplitSetting(part)
 		entry.Entity = append(entry.Entity, kmsg.AlterClientQuotasRequestEntryEntity{Type: kind, Name: name})
 	}
 	return entry

@@ -2,7 +2,6 @@ package differential
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -45,22 +44,11 @@ func everyNode() []int32 { return []int32{1, 2, 3}[:nodes()] }
 
 // newTopic takes settings as "name=value", or "name" for a null value.
 func newTopic(name string, partitions int, settings ...string) kmsg.CreateTopicsRequestTopic {
-	t := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: -1, ReplicationFactor: -1}
+	t := h.NewTopic(name, -1, -1, settings...)
 	for i := range int32(partitions) {
 		t.ReplicaAssignment = append(t.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: i, Replicas: everyNode()})
 	}
-	for _, setting := range settings {
-		name, value := splitSetting(setting)
-		t.Configs = append(t.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: value})
-	}
 	return t
-}
-
-func splitSetting(setting string) (string, *string) {
-	if name, value, ok := strings.Cut(setting, "="); ok {
-		return name, &value
-	}
-	return setting, nil
 }
 
 func createTopics(topics ...kmsg.CreateTopicsRequestTopic) *kmsg.CreateTopicsRequest {

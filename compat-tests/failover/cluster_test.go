@@ -158,14 +158,9 @@ func electPreferred(t *testing.T, c *h.Cluster, topic string) {
 
 func createAssigned(t *testing.T, c *h.Cluster, replicas ...[]int32) string {
 	t.Helper()
-	topic := kmsg.CreateTopicsRequestTopic{Topic: h.Name(t), NumPartitions: -1, ReplicationFactor: -1}
-	for i, list := range replicas {
-		topic.ReplicaAssignment = append(topic.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(i), Replicas: list})
-	}
-	reply := h.Do(t, h.Connect(t, c.Addrs()[0]), 7, &kmsg.CreateTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.CreateTopicsRequestTopic{topic}})
-	h.RequireCode(t, nil, reply.Topics[0].ErrorCode)
-	awaitInSync(t, c, topic.Topic)
-	return topic.Topic
+	topic := h.PlaceTopic(t, c.Addrs()[0], replicas)
+	awaitInSync(t, c, topic)
+	return topic
 }
 
 // fill writes 2 MiB that does not compress to partition 0.

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -53,12 +52,8 @@ func quickClient(t *testing.T, c *h.Cluster, options ...kgo.Opt) *kgo.Client {
 
 // startLoad returns once every partition of a new topic is taking writes.
 func startLoad(t *testing.T, c *h.Cluster, settings ...string) *load {
-	l, configs := &load{t: t, cluster: c, topic: h.Name(t)}, map[string]*string{}
-	for _, setting := range settings {
-		name, value, _ := strings.Cut(setting, "=")
-		configs[name] = &value
-	}
-	_, err := liveAdmin(t, c).CreateTopic(h.Context(t), partitions, -1, configs, l.topic)
+	l := &load{t: t, cluster: c, topic: h.Name(t)}
+	_, err := liveAdmin(t, c).CreateTopic(h.Context(t), partitions, -1, h.Configs(settings...), l.topic)
 	require.NoError(t, err)
 	l.tail = startReader(t, c, l.topic)
 	producer := quickClient(t, c, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),

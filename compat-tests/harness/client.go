@@ -3,7 +3,6 @@ package harness
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -60,18 +59,36 @@ func (c *Cluster) askAny(request kmsg.Request) (kmsg.Response, error) {
 // settings. It returns once every partition's leader serves it.
 func (c *Cluster) CreateTopic(t testing.TB, partitions int32, settings ...string) string {
 	t.Helper()
-	configs := map[string]*string{}
-	for _, setting := range settings {
-		key, value, _ := strings.Cut(setting, "=")
-		configs[key] = &value
-	}
 	topic := Name(t)
-	_, err := c.Admin(t).CreateTopic(Context(t), partitions, -1, configs, topic)
+	_, err := c.Admin(t).CreateTopic(Context(t), partitions, -1, Configs(settings...), topic)
 	require.NoError(t, err)
 	for partition := range partitions {
 		c.Leader(t, topic, partition)
 	}
 	return topic
+}
+
+// NewTopic is one topic of a CreateTopics request, with settings as SplitSetting reads them.
+func NewTopic(name string, partitions int32, replicas int16, settings ...string) kmsg.CreateTopicsRequestTopic {
+	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: partitions, ReplicationFactor: replicas}
+	for _, setting := range settings {
+		key, value := SplitSetting(setting)
+		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: value})
+	}
+	return topic
+}
+
+// PlaceTopic asks the broker at addr for a topic with a new name and a partition on each list of
+// replicas. It does not wait for the leaders.
+func PlaceTopic(t testing.TB, addr string, replicas [][]int32, settings ...string) string {
+	t.Helper()
+	topic := NewTopic(Name(t), -1, -1, settings...)
+	for i, list := range replicas {
+		topic.ReplicaAssignment = append(topic.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(i), Replicas: list})
+	}
+	reply := Do(t, Connect(t, addr), 7, &kmsg.CreateTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.CreateTopicsRequestTopic{topic}})
+	RequireCode(t, nil, reply.Topics[0].ErrorCode)
+	return topic.Topic
 }
 
 // Leader waits until some broker serves a partition as its leader, and returns its ID and address.

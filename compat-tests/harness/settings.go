@@ -2,6 +2,7 @@ package harness
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -18,4 +19,22 @@ func (c *Cluster) TopicSetting(t testing.TB, topic, name string) string {
 		return settings[i].MaybeValue()
 	}
 	return ""
+}
+
+// SplitSetting reads "key=value", or "key" for a null value.
+func SplitSetting(setting string) (key string, value *string) {
+	if key, text, ok := strings.Cut(setting, "="); ok {
+		return key, &text
+	}
+	return setting, nil
+}
+
+// Configs gives settings the form that kadm takes. Of two with one key, the later holds.
+func Configs(settings ...string) map[string]*string {
+	configs := map[string]*string{}
+	for _, setting := range settings {
+		key, value := SplitSetting(setting)
+		configs[key] = value
+	}
+	return configs
 }

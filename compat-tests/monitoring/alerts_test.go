@@ -36,8 +36,8 @@ func keepWriting(t *testing.T, c *h.Cluster, topic string, every time.Duration, 
 func TestAlertsOfFailingNodes(t *testing.T) {
 	t.Parallel()
 	w := watch(t, h.Options{Nodes: 3})
-	placeTopic(t, w.Cluster, []int32{3}, nil)
-	keepWriting(t, w.Cluster, placeTopic(t, w.Cluster, []int32{1, 3}, map[string]string{"min.insync.replicas": "2"}), 100*time.Millisecond, nil)
+	placeTopic(t, w.Cluster, []int32{3})
+	keepWriting(t, w.Cluster, placeTopic(t, w.Cluster, []int32{1, 3}, "min.insync.replicas=2"), 100*time.Millisecond, nil)
 	lasting := []string{"WeirNodeDown", "WeirBrokerInactive", "WeirOfflinePartitions", "WeirUnderMinISR", "WeirUnderReplicated"}
 	w.raises(func() { require.NoError(t, w.Node(3).Kill()) }, append(lasting, "WeirWritesFailing")...)
 	w.raises(func() { require.NoError(t, w.Node(2).Kill()) }, "WeirEtcdUnavailable", "WeirNoController")
@@ -49,7 +49,7 @@ func TestAlertsOfAFrozenFollowerAndAnUncleanElection(t *testing.T) {
 	h.FullOnly(t)
 	t.Parallel()
 	w := watch(t, h.Options{Layout: isolatedController, Props: h.Props{"broker.session.timeout.ms": "4000"}})
-	topic := placeTopic(t, w.Cluster, []int32{2, 3}, map[string]string{"unclean.leader.election.enable": "true"})
+	topic := placeTopic(t, w.Cluster, []int32{2, 3}, "unclean.leader.election.enable=true")
 	client := w.Client(t, kgo.SeedBrokers(w.Node(2).Addr))
 	w.raises(func() {
 		write := func() {

@@ -25,23 +25,17 @@ func awaitLine(t *testing.T, n *h.Node, texts ...string) {
 var isolatedController = []h.NodeOptions{{Roles: h.ControllerOnly}, {Roles: h.BrokerOnly}, {Roles: h.BrokerOnly}}
 
 // placeTopic makes a topic of one partition on the given brokers, which the first leads.
-func placeTopic(t *testing.T, c *h.Cluster, replicas []int32, settings map[string]string) string {
+func placeTopic(t *testing.T, c *h.Cluster, replicas []int32, settings ...string) string {
 	t.Helper()
-	topic := kmsg.CreateTopicsRequestTopic{Topic: h.Name(t), NumPartitions: -1, ReplicationFactor: -1,
-		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: replicas}}}
-	for name, value := range settings {
-		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
-	}
-	created := h.Do(t, h.Connect(t, c.Node(replicas[0]).Addr), 7, &kmsg.CreateTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.CreateTopicsRequestTopic{topic}})
-	h.RequireCode(t, nil, created.Topics[0].ErrorCode)
-	c.Leader(t, topic.Topic, 0)
-	return topic.Topic
+	topic := h.PlaceTopic(t, c.Node(replicas[0]).Addr, [][]int32{replicas}, settings...)
+	c.Leader(t, topic, 0)
+	return topic
 }
 
 func TestLogExplainsElectionsAndISRChanges(t *testing.T) {
 	t.Parallel()
 	c := start(t, h.Options{Layout: isolatedController})
-	controller, topic := c.Node(1), placeTopic(t, c, []int32{2, 3}, nil)
+	controller, topic := c.Node(1), placeTopic(t, c, []int32{2, 3})
 	partition := topic + "-0"
 	awaitLine(t, controller, "this node is now the controller", "there was no controller")
 

@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/compat-tests/harness"
 )
@@ -66,12 +65,8 @@ func TestAcknowledgedCommitReachesEveryPartitionAfterItsCoordinatorDies(t *testi
 	coordinatorID, _ := s.coordinator()
 	coordinator, absent := c.Node(coordinatorID), c.Node(coordinatorID%3+1)
 	// The marker cannot reach a topic whose only replica is down, so the coordinator dies midway.
-	stranded, replicated := harness.Name(t), c.CreateTopic(t, 1)
-	created := harness.Do(t, harness.Connect(t, coordinator.Addr), 5, &kmsg.CreateTopicsRequest{TimeoutMillis: 60_000, Topics: []kmsg.CreateTopicsRequestTopic{{
-		Topic: stranded, NumPartitions: -1, ReplicationFactor: -1,
-		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{absent.ID}}},
-	}}})
-	harness.RequireCode(t, nil, created.Topics[0].ErrorCode)
+	replicated := c.CreateTopic(t, 1)
+	stranded := harness.PlaceTopic(t, coordinator.Addr, [][]int32{{absent.ID}})
 	s.write(stranded, "debit")
 	s.write(replicated, "credit")
 	require.NoError(t, absent.Stop())

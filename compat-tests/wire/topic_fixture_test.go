@@ -36,7 +36,7 @@ func newTopic(t *testing.T, c *h.Cluster, partitions int32, settings ...string) 
 
 func (tp *topic) create(partitions int32, settings ...string) {
 	tp.t.Helper()
-	request := topicRequest(tp.name, -1, -1, settings...)
+	request := h.NewTopic(tp.name, -1, -1, settings...)
 	broker := tp.cluster.Metadata(tp.t).Brokers[0].NodeID
 	for partition := range partitions {
 		request.ReplicaAssignment = append(request.ReplicaAssignment,

@@ -11,15 +11,6 @@ import (
 	h "github.com/weirmq/weir/compat-tests/harness"
 )
 
-func topicRequest(name string, partitions int32, replicas int16, settings ...string) kmsg.CreateTopicsRequestTopic {
-	request := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: partitions, ReplicationFactor: replicas}
-	for _, setting := range settings {
-		key, value, _ := strings.Cut(setting, "=")
-		request.Configs = append(request.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
-	}
-	return request
-}
-
 func createTopics(t *testing.T, c *h.Cluster, version int16, topics ...kmsg.CreateTopicsRequestTopic) map[string]kmsg.CreateTopicsResponseTopic {
 	t.Helper()
 	results := map[string]kmsg.CreateTopicsResponseTopic{}
@@ -84,19 +75,19 @@ func TestCreateTopicsFailsTopicByTopic(t *testing.T) {
 		want    *kerr.Error
 		request kmsg.CreateTopicsRequestTopic
 	}{
-		{nil, topicRequest(longest, 1, 1)},
-		{kerr.TopicAlreadyExists, topicRequest(c.CreateTopic(t, 1), 1, 1)},
-		{kerr.InvalidReplicationFactor, topicRequest(h.Name(t), 1, 1000)},
-		{kerr.InvalidReplicationFactor, topicRequest(h.Name(t), 1, 0)},
-		{kerr.InvalidPartitions, topicRequest(h.Name(t), 0, 1)},
-		{kerr.InvalidConfig, topicRequest(h.Name(t), 1, 1, "no.such.setting=1")},
-		{kerr.InvalidConfig, topicRequest(h.Name(t), 1, 1, "retention.ms=soon")},
-		{kerr.InvalidTopicException, topicRequest("", 1, 1)},
-		{kerr.InvalidTopicException, topicRequest(".", 1, 1)},
-		{kerr.InvalidTopicException, topicRequest("..", 1, 1)},
-		{kerr.InvalidTopicException, topicRequest(longest+"x", 1, 1)},
-		{kerr.InvalidTopicException, topicRequest("a/b", 1, 1)},
-		{kerr.InvalidTopicException, topicRequest("é", 1, 1)},
+		{nil, h.NewTopic(longest, 1, 1)},
+		{kerr.TopicAlreadyExists, h.NewTopic(c.CreateTopic(t, 1), 1, 1)},
+		{kerr.InvalidReplicationFactor, h.NewTopic(h.Name(t), 1, 1000)},
+		{kerr.InvalidReplicationFactor, h.NewTopic(h.Name(t), 1, 0)},
+		{kerr.InvalidPartitions, h.NewTopic(h.Name(t), 0, 1)},
+		{kerr.InvalidConfig, h.NewTopic(h.Name(t), 1, 1, "no.such.setting=1")},
+		{kerr.InvalidConfig, h.NewTopic(h.Name(t), 1, 1, "retention.ms=soon")},
+		{kerr.InvalidTopicException, h.NewTopic("", 1, 1)},
+		{kerr.InvalidTopicException, h.NewTopic(".", 1, 1)},
+		{kerr.InvalidTopicException, h.NewTopic("..", 1, 1)},
+		{kerr.InvalidTopicException, h.NewTopic(longest+"x", 1, 1)},
+		{kerr.InvalidTopicException, h.NewTopic("a/b", 1, 1)},
+		{kerr.InvalidTopicException, h.NewTopic("é", 1, 1)},
 	}
 	var requests []kmsg.CreateTopicsRequestTopic
 	for _, each := range cases {
@@ -116,7 +107,7 @@ func TestCreateTopicsFailsTopicByTopic(t *testing.T) {
 func TestCreateTopicsReportsWhatTheDefaultsResolvedTo(t *testing.T) {
 	c := shared(t)
 	tp := &topic{t: t, name: h.Name(t)}
-	created := createTopics(t, c, 5, topicRequest(tp.name, -1, -1, "retention.ms=1234567"))[tp.name]
+	created := createTopics(t, c, 5, h.NewTopic(tp.name, -1, -1, "retention.ms=1234567"))[tp.name]
 	h.RequireCode(t, nil, created.ErrorCode)
 	_, tp.addr = c.Leader(t, tp.name, 0)
 	tp.reconnect()
@@ -196,7 +187,7 @@ func TestBrokerThatMissedARecreationKeepsNoOldRecords(t *testing.T) {
 	c := h.Start(t, h.Options{Layout: []h.NodeOptions{{}, {Roles: h.BrokerOnly}}})
 	tp := &topic{t: t, cluster: c, name: h.Name(t), conn: h.Connect(t, c.Node(1).Addr)}
 	create := func() {
-		request := topicRequest(tp.name, -1, -1)
+		request := h.NewTopic(tp.name, -1, -1)
 		request.ReplicaAssignment = []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{1, 2}}}
 		created := createTopics(t, c, 7, request)[tp.name]
 		h.RequireCode(t, nil, created.ErrorCode)

@@ -165,7 +165,7 @@ var versionChecks = map[kmsg.Key]func(t *testing.T, c *h.Cluster, version int16)
 	},
 	kmsg.CreateTopics: func(t *testing.T, c *h.Cluster, version int16) {
 		name := h.Name(t)
-		h.RequireCode(t, nil, createTopics(t, c, version, topicRequest(name, 2, 1))[name].ErrorCode)
+		h.RequireCode(t, nil, createTopics(t, c, version, h.NewTopic(name, 2, 1))[name].ErrorCode)
 		c.Leader(t, name, 1)
 	},
 	kmsg.DeleteTopics: func(t *testing.T, c *h.Cluster, version int16) { newTopic(t, c, 1).delete(version) },
