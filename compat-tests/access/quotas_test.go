@@ -227,8 +227,7 @@ func TestAnAddressThatConnectsTooFastIsTurnedAway(t *testing.T) {
 
 func TestAListenerHasAConnectionRateOfItsOwn(t *testing.T) {
 	t.Parallel()
-	slow, err := h.FreeAddr()
-	require.NoError(t, err)
+	slow := h.ReserveAddr(t)
 	c := h.Start(t, h.Options{NoStart: true, Props: h.Props{
 		"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SLOW:PLAINTEXT", "listener.name.slow.max.connection.creation.rate": "1",
 	}})

@@ -69,8 +69,7 @@ func TestControllerListenerAnswersOnlyTheSecret(t *testing.T) {
 // withSASL adds a listener called CLIENTS to each node, and returns its addresses.
 func withSASL(t *testing.T, c *h.Cluster) (addrs []string) {
 	for _, n := range c.Nodes {
-		addr, err := h.FreeAddr()
-		require.NoError(t, err)
+		addr := h.ReserveAddr(t)
 		addrs = append(addrs, addr)
 		n.Props["listeners"] += ",CLIENTS://" + addr
 		maps.Copy(n.Props, h.Props{

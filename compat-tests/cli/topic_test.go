@@ -79,8 +79,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	}
 	require.NotContains(t, w.ok("topic", "list"), "missing-topic")
 
-	closed, err := h.FreeAddr()
-	require.NoError(t, err)
+	closed := h.ReserveAddr(t)
 	require.Contains(t, weir{T: t}.fails(unreachable, "topic", "list", "-b", closed), closed)
 	require.Contains(t, weir{T: t}.fails(misused, "topic", "lst"), `"list"`)
 }

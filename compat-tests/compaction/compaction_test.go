@@ -3,7 +3,6 @@ package compaction
 import (
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -89,8 +88,7 @@ func TestKafkasToolsReadACompactedSegment(t *testing.T) {
 	tb.write("a=1", "b=1", "a=2")
 	tb.await("b=1 a=2")
 	require.NoError(t, tb.cluster.Node(1).Stop())
-	segments, err := filepath.Glob(filepath.Join(tb.cluster.Node(1).LogDirs[0], tb.topic+"-0", "*.log"))
-	require.NoError(t, err)
+	segments := tb.cluster.Node(1).Segments(t, tb.topic)
 	dump := h.Run(t, h.Tool("kafka-dump-log", "--print-data-log", "--files", strings.Join(segments, ",")))
 	require.Equal(t, 1, strings.Count(dump, "key: a payload:"), dump)
 	require.NotContains(t, dump, "isvalid: false")

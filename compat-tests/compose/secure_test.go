@@ -5,7 +5,6 @@ package compose
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -23,11 +22,7 @@ import (
 func TestSecuredComposeFileAdmitsOnlyItsAdmin(t *testing.T) {
 	secrets := filepath.Join(t.TempDir(), "secrets")
 	output(t, exec.Command(harness.Path("..", "docker", "make-secrets"), secrets))
-	read := func(name string) []byte {
-		content, err := os.ReadFile(filepath.Join(secrets, name))
-		require.NoError(t, err)
-		return content
-	}
+	read := func(name string) []byte { return []byte(harness.ReadFile(t, filepath.Join(secrets, name))) }
 	buildImage(t)
 	s := newStack(t, harness.Path("..", "docker-compose.secure.yml"), 3)
 	s.env = append(s.env, "WEIR_IMAGE="+image, "WEIR_SECRETS="+secrets)

@@ -62,14 +62,12 @@ func newStack(t *testing.T, file string, brokers int) *stack {
 	t.Helper()
 	s := &stack{t: t, file: file, project: "weir-test-" + strings.ToLower(rand.Text()[:8]), env: append(os.Environ(), "IMAGE="+image)}
 	for i := range brokers {
-		addr, err := harness.FreeAddr()
-		require.NoError(t, err)
+		addr := harness.ReserveAddr(t)
 		_, port, err := net.SplitHostPort(addr)
 		require.NoError(t, err)
 		s.addrs, s.env = append(s.addrs, addr), append(s.env, fmt.Sprintf("WEIR_PORT_%d=%s", i+1, port))
 	}
-	console, err := harness.FreeAddr()
-	require.NoError(t, err)
+	console := harness.ReserveAddr(t)
 	s.env = append(s.env, "WEIR_CONSOLE_PORT="+strings.TrimPrefix(console, "127.0.0.1:"))
 	t.Cleanup(func() {
 		if t.Failed() {

@@ -14,7 +14,6 @@ import (
 
 func TestReplicaWithAShortFileIsSetAsideAndRefilled(t *testing.T) {
 	h.WeirOnly(t, "Kafka does not repair a replica")
-	const name = "00000000000000000000.log"
 	c := h.Start(t, h.Options{Layout: []h.NodeOptions{{}, {Roles: h.BrokerOnly}}})
 	// The damaged replica stays an eligible leader, since the other alone is too few.
 	topic := c.CreateTopic(t, 1, "min.insync.replicas=2")
@@ -24,10 +23,9 @@ func TestReplicaWithAShortFileIsSetAsideAndRefilled(t *testing.T) {
 		h.Until(t, "both replicas to be in sync", func() bool { return len(c.Metadata(t, topic).Topics[0].Partitions[0].ISR) == 2 })
 	}
 	require.NoError(t, node.Stop())
-	segment := filepath.Join(node.LogDirs[0], topic+"-0", name)
-	intact, err := os.ReadFile(segment)
-	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(segment, intact[:10], 0o600))
+	segment := node.FirstSegment(topic)
+	intact := h.ReadFile(t, segment)
+	require.NoError(t, os.WriteFile(segment, []byte(intact[:10]), 0o600))
 
 	require.NoError(t, node.Start())
 	awaitInSync()
@@ -36,10 +34,9 @@ func TestReplicaWithAShortFileIsSetAsideAndRefilled(t *testing.T) {
 
 	awaitInSync()
 	require.NoError(t, node.Stop())
-	refilled, err := os.ReadFile(segment)
-	require.NoError(t, err)
+	refilled := h.ReadFile(t, segment)
 	require.Equal(t, intact, refilled)
-	kept, err := filepath.Glob(filepath.Join(node.LogDirs[0], topic+"-0.*-stray", name))
+	kept, err := filepath.Glob(filepath.Join(node.LogDirs[0], topic+"-0.*-stray", filepath.Base(segment)))
 	require.NoError(t, err)
 	require.Len(t, kept, 1)
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -26,18 +25,14 @@ func storedPayments(t *testing.T, c *h.Cluster) string {
 	return topic
 }
 
-func segmentPath(node *h.Node, topic string) string {
-	return filepath.Join(node.LogDirs[0], topic+"-0", "00000000000000000000.log")
-}
-
 // segmentOf returns nil while the file is missing.
 func segmentOf(node *h.Node, topic string) []byte {
-	data, _ := os.ReadFile(segmentPath(node, topic))
+	data, _ := os.ReadFile(node.FirstSegment(topic))
 	return data
 }
 
 func rot(t *testing.T, node *h.Node, topic, value string) {
-	file, err := os.OpenFile(segmentPath(node, topic), os.O_WRONLY, 0)
+	file, err := os.OpenFile(node.FirstSegment(topic), os.O_WRONLY, 0)
 	require.NoError(t, err)
 	_, err = file.WriteAt([]byte("P"), int64(bytes.Index(segmentOf(node, topic), []byte(value))))
 	require.NoError(t, err)
@@ -108,7 +103,7 @@ func TestLastCopyThatLostItsSegmentCanBeSalvaged(t *testing.T) {
 	c := h.Start(t, h.Options{})
 	node, topic := c.Node(1), storedPayments(t, c)
 	require.NoError(t, node.Stop())
-	require.NoError(t, os.Remove(segmentPath(node, topic)))
+	require.NoError(t, os.Remove(node.FirstSegment(topic)))
 	require.NoError(t, node.Restart())
 	require.NoError(t, node.Stop())
 	require.Contains(t, h.Run(t, h.WeirCommand("log", "salvage", node.PropertiesFile(), "--yes", "--partition", topic+"-0")), "offsets 0 to 4")

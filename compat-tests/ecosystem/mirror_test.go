@@ -57,10 +57,8 @@ func newFlow(t *testing.T, alias string, source, target *h.Cluster) *flow {
 	f := &flow{source: source, target: target, topic: source.CreateTopic(t, 2, "retention.ms=100000000"), group: h.Name(t)}
 	f.mirror = alias + "." + f.topic
 	f.send(t, 0, 1)
-	var offsets kadm.Offsets
-	offsets.AddOffset(f.topic, 0, recordsPerSend, -1)
 	source.Coordinator(t, f.group)
-	require.NoError(t, source.Admin(t).CommitAllOffsets(h.Context(t), f.group, offsets))
+	h.Commit(t, source.Admin(t), f.group, f.topic, recordsPerSend)
 	return f
 }
 

@@ -209,9 +209,7 @@ func TestOneNodeGrowsIntoThreeUnderLoad(t *testing.T) {
 	require.NoError(t, first.Start())
 	l := startLoad(t, c)
 	c.Coordinator(t, "group")
-	var offsets kadm.Offsets
-	offsets.AddOffset(l.topic, 0, 7, -1)
-	require.NoError(t, liveAdmin(t, c).CommitAllOffsets(h.Context(t), "group", offsets))
+	h.Commit(t, liveAdmin(t, c), "group", l.topic, 7)
 
 	require.NoError(t, first.Stop())
 	first.Props = clustered

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -140,8 +139,7 @@ func TestThreeLibrariesMigrateToTheConsumerProtocolAndBackWithoutStopping(t *tes
 
 func requireKafkaDecodesTheOffsetsTopic(t *testing.T, node *h.Node) {
 	require.NoError(t, node.Stop())
-	segments, err := filepath.Glob(filepath.Join(node.LogDirs[0], "__consumer_offsets-0", "*.log"))
-	require.NoError(t, err)
+	segments := node.Segments(t, "__consumer_offsets")
 	dump := h.Run(t, h.Tool("kafka-dump-log", "--offsets-decoder", "--files", strings.Join(segments, ",")))
 	require.NotContains(t, dump, "Error")
 	for _, field := range []string{

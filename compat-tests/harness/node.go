@@ -10,8 +10,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -54,6 +56,19 @@ func (n *Node) isBroker() bool { return n.Props["process.roles"] != ControllerOn
 
 // PropertiesFile is the file that Prepare writes.
 func (n *Node) PropertiesFile() string { return filepath.Join(n.Dir, "server.properties") }
+
+// FirstSegment is where the first log directory keeps a topic's partition 0 from offset 0 on.
+func (n *Node) FirstSegment(topic string) string {
+	return filepath.Join(n.LogDirs[0], topic+"-0", "00000000000000000000.log")
+}
+
+// Segments lists the segment files of a topic's partition 0 in the first log directory.
+func (n *Node) Segments(t testing.TB, topic string) []string {
+	t.Helper()
+	files, err := filepath.Glob(filepath.Join(n.LogDirs[0], topic+"-0", "*.log"))
+	require.NoError(t, err)
+	return files
+}
 
 // Log is everything the node has printed, over all its runs.
 func (n *Node) Log() string {

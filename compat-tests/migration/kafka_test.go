@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -52,8 +51,7 @@ func (p pair) badInput(t *testing.T) {
 	from, taken := p.kafka.Bootstrap(), p.kafka.CreateTopic(t, 1)
 	_, err := p.weir.Admin(t).CreateTopic(h.Context(t), 1, -1, nil, taken)
 	require.NoError(t, err)
-	nobody, err := h.FreeAddr()
-	require.NoError(t, err)
+	nobody := h.ReserveAddr(t)
 	p.migrate.fails(t, 1, "already has a topic of that name", "start", "--from", from, taken)
 	p.migrate.fails(t, 1, "not a mirror", "promote", taken)
 	p.migrate.fails(t, 5, "the source has no such topic", "start", "--from", from, "absent")
@@ -155,7 +153,7 @@ func (p pair) truncation(t *testing.T) {
 	require.NoError(t, p.kafka.Kill())
 	p.migrate.await(t, "stalled", "", spared)
 	require.NoError(t, p.weir.Kill())
-	segment := filepath.Join(p.kafka.Node(1).LogDirs[0], topic+"-0", fmt.Sprintf("%020d.log", 0))
+	segment := p.kafka.Node(1).FirstSegment(topic)
 	info, err := os.Stat(segment)
 	require.NoError(t, err)
 	require.NoError(t, os.Truncate(segment, info.Size()/3))

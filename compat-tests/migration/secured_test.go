@@ -3,7 +3,6 @@ package migration
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -89,10 +88,8 @@ func TestFromASecuredSource(t *testing.T) {
 func storedValues(t *testing.T, node *h.Node) string {
 	backup := t.TempDir() + "/backup"
 	h.Run(t, h.WeirCommand("cluster", "backup", backup, node.PropertiesFile()))
-	content, err := os.ReadFile(backup)
-	require.NoError(t, err)
 	var saved struct{ Keys []struct{ Value []byte } }
-	require.NoError(t, json.Unmarshal(content, &saved))
+	require.NoError(t, json.Unmarshal([]byte(h.ReadFile(t, backup)), &saved))
 	values := fmt.Sprintf("%s", saved.Keys)
 	require.Contains(t, values, `"clusterID"`)
 	require.NotContains(t, values, "PRIVATE KEY")

@@ -108,10 +108,9 @@ func TestAlertOfDamagedRecords(t *testing.T) {
 	produce(t, w.Cluster, topic, 1, 10)
 	w.raises(func() {
 		require.NoError(t, n.Stop())
-		segment := filepath.Join(n.LogDirs[0], topic+"-0", "00000000000000000000.log")
-		content, err := os.ReadFile(segment)
-		require.NoError(t, err)
-		require.NoError(t, os.WriteFile(segment, bytes.Replace(content, []byte("value"), []byte("valve"), 1), 0o600))
+		segment := n.FirstSegment(topic)
+		content := h.ReadFile(t, segment)
+		require.NoError(t, os.WriteFile(segment, []byte(strings.Replace(content, "value", "valve", 1)), 0o600))
 		require.NoError(t, n.Start())
 	}, "WeirDamagedRecords")
 }

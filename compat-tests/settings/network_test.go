@@ -26,8 +26,7 @@ func answered(t *testing.T, addr string) bool {
 func TestListenersAndTheirLimits(t *testing.T) {
 	c := h.Start(t, h.Options{NoStart: true})
 	node := c.Node(1)
-	outside, err := h.FreeAddr()
-	require.NoError(t, err)
+	outside := h.ReserveAddr(t)
 	node.Props["listeners"] = fmt.Sprintf("OUTSIDE://%s,INSIDE://%s,QUORUM://%s", outside, node.Addr, node.ControllerAddr)
 	node.Props["advertised.listeners"] = "OUTSIDE://localhost:1,INSIDE://" + node.Addr
 	node.Props["listener.security.protocol.map"] = "OUTSIDE:PLAINTEXT,INSIDE:PLAINTEXT,QUORUM:PLAINTEXT"

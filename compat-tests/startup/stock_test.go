@@ -2,7 +2,6 @@
 package startup
 
 import (
-	"os"
 	"strings"
 	"testing"
 
@@ -16,15 +15,14 @@ func TestStockServerPropertiesRunsTheMainJob(t *testing.T) {
 	h.WeirOnly(t, "Kafka needs a format step first")
 	c := h.Start(t, h.Options{NoStart: true})
 	node := c.Nodes[0]
-	stock, err := os.ReadFile("testdata/server.properties")
-	require.NoError(t, err)
+	stock := h.ReadFile(t, "testdata/server.properties")
 	// Only the ports, the interface and the directory change, so that tests can run side by side.
 	relocate := strings.NewReplacer(
 		"localhost:9092", strings.Replace(node.Addr, "127.0.0.1", "localhost", 1), ":9092", node.Addr,
 		"localhost:9093", strings.Replace(node.ControllerAddr, "127.0.0.1", "localhost", 1), ":9093", node.ControllerAddr,
 		"/tmp/kraft-combined-logs", node.LogDirs[0])
 	node.Props = h.Props{}
-	for line := range strings.Lines(relocate.Replace(string(stock))) {
+	for line := range strings.Lines(relocate.Replace(stock)) {
 		if key, value, isSetting := strings.Cut(strings.TrimSpace(line), "="); isSetting {
 			node.Props[key] = value
 		}

@@ -2,12 +2,10 @@ package tools
 
 import (
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	h "github.com/weirmq/weir/compat-tests/harness"
@@ -55,25 +53,18 @@ func TestDumpLogReadsTheSegments(t *testing.T) {
 	for range 2 {
 		write(strings.Repeat("x", 600_000), kgo.ProducerBatchCompression(kgo.NoCompression()))
 	}
-	var offsets kadm.Offsets
-	offsets.AddOffset(topic, 0, 4242, -1)
-	require.NoError(t, c.Admin(t).CommitAllOffsets(h.Context(t), group, offsets))
+	h.Commit(t, c.Admin(t), group, topic, 4242)
 	require.NoError(t, c.Nodes[0].Stop())
 
-	segments := func(topic string) []string {
-		files, err := filepath.Glob(filepath.Join(c.Nodes[0].LogDirs[0], topic+"-0", "*.log"))
-		require.NoError(t, err)
-		return files
-	}
-	require.Len(t, segments(topic), 2)
-	dump := sh.run("kafka-dump-log", "--print-data-log --files "+strings.Join(segments(topic), ","))
+	require.Len(t, c.Nodes[0].Segments(t, topic), 2)
+	dump := sh.run("kafka-dump-log", "--print-data-log --files "+strings.Join(c.Nodes[0].Segments(t, topic), ","))
 	require.Equal(t, 7, strings.Count(dump, "isvalid: true"))
 	require.NotContains(t, dump, "invalid bytes")
 	for _, codec := range h.Codecs {
 		require.Contains(t, dump, "compresscodec: "+codec)
 		require.Contains(t, dump, "payload: "+strings.Repeat(codec, 50))
 	}
-	commits := sh.run("kafka-dump-log", "--offsets-decoder --files "+strings.Join(segments("__consumer_offsets"), ","))
+	commits := sh.run("kafka-dump-log", "--offsets-decoder --files "+strings.Join(c.Nodes[0].Segments(t, "__consumer_offsets"), ","))
 	require.Contains(t, commits, fmt.Sprintf(`"group":%q`, group))
 	require.Contains(t, commits, `"offset":4242`)
 }

@@ -50,9 +50,7 @@ func franzCluster(t *testing.T, nodes int) *h.Cluster {
 // and TestIssueProduceBrokerTooOldFailsRecords, which skips itself on Kafka 4.4.0 too.
 // Each must pass: the suite skips whatever a broker does not advertise, so not failing is not enough.
 func TestFranzGoSuite(t *testing.T) {
-	list, err := os.ReadFile("franz-go-tests.txt")
-	require.NoError(t, err)
-	required := strings.Fields(string(list))
+	required := strings.Fields(h.ReadFile(t, "franz-go-tests.txt"))
 	h.OnOneAndThree(t, func(t *testing.T, nodes int) {
 		t.Run("franz-go", func(t *testing.T) {
 			records := 20_000
