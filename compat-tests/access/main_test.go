@@ -17,7 +17,7 @@ func TestMain(m *testing.M) { h.Main(m) }
 
 // openByDefault lets the anonymous user, and so the harness, do whatever no ACL covers.
 func openByDefault(more h.Props) h.Props {
-	props := h.Props{"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer", "allow.everyone.if.no.acl.found": "true"}
+	props := h.Props{"authorizer.class.name": h.StandardAuthorizer, "allow.everyone.if.no.acl.found": "true"}
 	maps.Copy(props, more)
 	return props
 }

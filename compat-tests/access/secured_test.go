@@ -50,13 +50,7 @@ func TestTheToolsUsualGrantsAreEnoughForTransactionsOnThreeNodes(t *testing.T) {
 		return s.Client(t, login(user), kgo.ConsumerGroup("ledger"), kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	}
 	bob, ctx := consumer("bob"), h.Context(t)
-	var values []string
-	for len(values) < partitions {
-		fetches := bob.PollFetches(ctx)
-		require.NoError(t, fetches.Err())
-		fetches.EachRecord(func(r *kgo.Record) { values = append(values, string(r.Value)) })
-	}
-	require.Equal(t, []string{"true", "true", "true"}, values)
+	require.Equal(t, []string{"true", "true", "true"}, h.Consume(ctx, t, bob, partitions))
 	require.NoError(t, bob.CommitUncommittedOffsets(ctx))
 
 	require.ErrorIs(t, consumer("alice").PollFetches(ctx).Err(), kerr.GroupAuthorizationFailed)

@@ -56,7 +56,7 @@ var timedCommands = []timedCommand{
 // commands times whole processes, from start to exit, all against one cluster of three weir nodes.
 func (b *bench) commands() (err error) {
 	c, err := harness.Launch(harness.Options{Broker: harness.Weir, Nodes: 3, Dir: b.dir, Props: harness.Props{
-		"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users": "User:ANONYMOUS",
+		"authorizer.class.name": harness.StandardAuthorizer, "super.users": "User:ANONYMOUS",
 		"group.initial.rebalance.delay.ms": "0",
 	}})
 	if err != nil {

@@ -119,7 +119,7 @@ func startMirrorMaker(kafka, weir side) (*copier, *harness.Process, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	classPath, err := harness.Jars{"org.apache.kafka:connect-mirror:4.3.1"}.ClassPath()
+	classPath, err := harness.MirrorMaker.ClassPath()
 	if err != nil {
 		return nil, nil, err
 	}

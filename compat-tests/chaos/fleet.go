@@ -286,11 +286,5 @@ func (n *node) stop() error {
 
 // eachNode acts on all the nodes at once.
 func eachNode(nodes []*node, act func(*node) error) error {
-	errs := make([]error, len(nodes))
-	var acting sync.WaitGroup
-	for i, n := range nodes {
-		acting.Go(func() { errs[i] = act(n) })
-	}
-	acting.Wait()
-	return errors.Join(errs...)
+	return h.InParallel(len(nodes), func(i int) error { return act(nodes[i]) })
 }

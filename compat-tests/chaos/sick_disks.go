@@ -117,8 +117,6 @@ func (n *node) seesNoUseOf(sick *node) error {
 	return nil
 }
 
-var etcdLeaderRow = regexp.MustCompile(`(?m)^(\d+) +leader`)
-
 func (f *fleet) voterIn(role string) (*node, error) {
 	metadata, err := f.nodes[0].metadata()
 	if err != nil {
@@ -128,7 +126,7 @@ func (f *fleet) voterIn(role string) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	row := etcdLeaderRow.FindStringSubmatch(table)
+	row := h.EtcdLeaderRow.FindStringSubmatch(table)
 	for _, n := range f.currentVoters() {
 		controls, leads := n.ID == metadata.ControllerID, row != nil && row[1] == strconv.Itoa(int(n.ID))
 		if map[string]bool{"a standby": !controls && !leads, "the controller": controls, "etcd's leader": leads}[role] {

@@ -37,7 +37,7 @@ func launchSecured(t *testing.T, users []string) secured {
 		jaas += fmt.Sprintf(" user_%s=%q", user, password)
 	}
 	settings := h.Props{
-		"authorizer.class.name":                      "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+		"authorizer.class.name":                      h.StandardAuthorizer,
 		"super.users":                                "User:ANONYMOUS",
 		"listener.security.protocol.map":             "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,USERS:SASL_PLAINTEXT",
 		"sasl.enabled.mechanisms":                    "PLAIN",

@@ -14,9 +14,6 @@ import (
 
 func TestMain(m *testing.M) { h.Main(m) }
 
-// mirrorMaker is a release behind the broker, so it cannot share its class path.
-var mirrorMaker = h.Jars{"org.apache.kafka:connect-mirror:4.3.1"}
-
 const mirrorSettings = `
 clusters=tested,kafka
 tested.bootstrap.servers=%s
@@ -68,7 +65,7 @@ func TestMirrorMakerCopiesBothWaysWithKafka(t *testing.T) {
 		tested, kafka := h.Start(t, h.Options{Nodes: nodes}), h.Start(t, h.Options{Broker: h.Kafka})
 		out, in := newFlow(t, "tested", tested, kafka), newFlow(t, "kafka", kafka, tested)
 		settings := h.TempFile(t, fmt.Sprintf(mirrorSettings, tested.Bootstrap(), kafka.Bootstrap(), out.topic, in.topic))
-		maker := h.Background(t, mirrorMaker.Java(nil, "org.apache.kafka.connect.mirror.MirrorMaker", settings))
+		maker := h.Background(t, h.MirrorMaker.Java(nil, "org.apache.kafka.connect.mirror.MirrorMaker", settings))
 		for _, f := range []*flow{out, in} {
 			f.requireRecords(t)
 			f.requireGroupOffset(t)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"testing"
@@ -121,14 +120,12 @@ func readReplica(t *testing.T, n *h.Node, topic string, partition int32, end int
 // controllerOf relies on weir's Metadata naming the real controller.
 func controllerOf(t *testing.T, c *h.Cluster) *h.Node { return c.Node(c.Metadata(t).ControllerID) }
 
-var etcdLeaderRow = regexp.MustCompile(`(?m)^(\d+) +leader`)
-
 func etcdLeaderOf(t *testing.T, c *h.Cluster) *h.Node {
 	t.Helper()
 	var row []string
 	h.Eventually(t, "an etcd leader", func() error {
 		table, err := h.Output(h.WeirCommand("cluster", "members", "list", c.Node(1).PropertiesFile()))
-		if row = etcdLeaderRow.FindStringSubmatch(table); err == nil && row == nil {
+		if row = h.EtcdLeaderRow.FindStringSubmatch(table); err == nil && row == nil {
 			return fmt.Errorf("none in:\n%s", table)
 		}
 		return err

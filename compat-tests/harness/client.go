@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"testing"
@@ -139,6 +140,17 @@ func (c *Cluster) Coordinator(t testing.TB, group string) (id int32, addr string
 		return kerr.ErrorForCode(reply.(*kmsg.OffsetFetchResponse).ErrorCode)
 	})
 	return id, addr
+}
+
+// Consume polls until it has at least count records, and returns their values.
+func Consume(ctx context.Context, t testing.TB, client *kgo.Client, count int) (values []string) {
+	t.Helper()
+	for len(values) < count {
+		fetches := client.PollFetches(ctx)
+		require.NoError(t, fetches.Err(), "after %d of %d records", len(values), count)
+		fetches.EachRecord(func(r *kgo.Record) { values = append(values, string(r.Value)) })
+	}
+	return values
 }
 
 // Commit commits a group's offsets for a topic's partitions, from 0 on.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"os/exec"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -75,3 +76,6 @@ func (e *Etcd) healthy() error {
 	}
 	return errors.Join(err, reply.Body.Close())
 }
+
+// EtcdLeaderRow captures the leader's node ID in the output of `weir cluster members list`.
+var EtcdLeaderRow = regexp.MustCompile(`(?m)^(\d+) +leader`)

@@ -27,6 +27,17 @@ const (
 // Props are broker settings. An empty value removes a setting that the harness would have written.
 type Props map[string]string
 
+// FileContent is the text of a properties file, in the order of the keys and without empty values.
+func (p Props) FileContent() string {
+	var file strings.Builder
+	for _, key := range slices.Sorted(maps.Keys(p)) {
+		if p[key] != "" {
+			fmt.Fprintf(&file, "%s=%s\n", key, p[key])
+		}
+	}
+	return file.String()
+}
+
 // NodeOptions are the settings of one node. The zero value is a combined node.
 type NodeOptions struct {
 	Roles string
@@ -112,13 +123,7 @@ func (n *Node) Wipe() error {
 // Prepare writes the properties file and, for Kafka, formats new storage. Spawn calls it; a caller
 // that times start-up calls it beforehand.
 func (n *Node) Prepare() error {
-	var file strings.Builder
-	for _, key := range slices.Sorted(maps.Keys(n.Props)) {
-		if n.Props[key] != "" {
-			fmt.Fprintf(&file, "%s=%s\n", key, n.Props[key])
-		}
-	}
-	if err := os.WriteFile(n.PropertiesFile(), []byte(file.String()), 0o600); err != nil {
+	if err := os.WriteFile(n.PropertiesFile(), []byte(n.Props.FileContent()), 0o600); err != nil {
 		return err
 	}
 	if _, err := os.Stat(filepath.Join(n.LogDirs[0], "meta.properties")); err == nil || n.cluster.Broker != Kafka {

@@ -14,6 +14,9 @@ import (
 // Jars lists Maven artifacts as "group:artifact:version", for programs that cannot share Kafka's class path.
 type Jars []string
 
+// MirrorMaker is a release behind the broker, so it cannot share its class path.
+var MirrorMaker = Jars{"org.apache.kafka:connect-mirror:4.3.1"}
+
 // ClassPath fetches the artifacts, what they depend on, and a logger.
 func (j Jars) ClassPath() (string, error) {
 	pom := "<project><modelVersion>4.0.0</modelVersion><groupId>weir</groupId><artifactId>jars</artifactId><version>0</version><dependencies>"

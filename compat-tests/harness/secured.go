@@ -102,7 +102,7 @@ func (s *Secured) secure() error {
 	shared := Props{
 		"listener.security.protocol.map":            "TLS:SSL,MTLS:SSL,SASL:SASL_SSL,BARE:SASL_PLAINTEXT,CONTROLLER:SSL",
 		"inter.broker.listener.name":                MTLSListener,
-		"authorizer.class.name":                     "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+		"authorizer.class.name":                     StandardAuthorizer,
 		"super.users":                               "User:node;User:" + Admin,
 		"ssl.keystore.type":                         "PEM",
 		"ssl.keystore.location":                     s.write("node.pem", s.Authority.Issue(pkix.Name{CommonName: "node"}).PEM()),

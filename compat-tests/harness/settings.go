@@ -9,6 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 )
 
+// StandardAuthorizer is the authorizer.class.name that turns ACLs on.
+const StandardAuthorizer = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+
 // TopicSetting returns the value that some broker reports for a topic's setting, or "" if it knows neither.
 func (c *Cluster) TopicSetting(t testing.TB, topic, name string) string {
 	t.Helper()

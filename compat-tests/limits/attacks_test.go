@@ -10,7 +10,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -37,13 +36,7 @@ func (s *siege) connect(count int) []*h.Conn {
 
 // onEach runs use on all the connections at once.
 func onEach(conns []*h.Conn, use func(i int, conn *h.Conn) error) error {
-	errs := make([]error, len(conns))
-	var running sync.WaitGroup
-	for i, conn := range conns {
-		running.Go(func() { errs[i] = use(i, conn) })
-	}
-	running.Wait()
-	return errors.Join(errs...)
+	return h.InParallel(len(conns), func(i int) error { return use(i, conns[i]) })
 }
 
 // idleConnections each make one request first, as a real client does.

@@ -5,7 +5,6 @@ package limits
 import (
 	"testing"
 
-	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -37,14 +36,9 @@ func produce(t *testing.T, conn *h.Conn, topic string, batch h.Batch) kmsg.Produ
 }
 
 // consume returns the first count committed values of a topic with one partition.
-func consume(t *testing.T, c *h.Cluster, topic string, count int) (values []string) {
+func consume(t *testing.T, c *h.Cluster, topic string, count int) []string {
 	t.Helper()
 	client, ctx := c.Client(t, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted())), h.Context(t)
 	defer client.Close()
-	for len(values) < count {
-		fetches := client.PollFetches(ctx)
-		require.NoError(t, fetches.Err(), "after %d of %d records", len(values), count)
-		fetches.EachRecord(func(r *kgo.Record) { values = append(values, string(r.Value)) })
-	}
-	return values
+	return h.Consume(ctx, t, client, count)
 }

@@ -2,9 +2,7 @@ package migration
 
 import (
 	"cmp"
-	"fmt"
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -171,13 +169,7 @@ func TestFromKafka3(t *testing.T) {
 	h.FullOnly(t)
 	release := h.Jars{"org.apache.kafka:kafka_2.13:3.6.1"}
 	kafka := h.Start(t, h.Options{Broker: h.Kafka, Props: eagerCleaner, NoStart: true})
-	var settings strings.Builder
-	for name, value := range kafka.Node(1).Props {
-		if value != "" {
-			fmt.Fprintf(&settings, "%s=%s\n", name, value)
-		}
-	}
-	file := h.TempFile(t, settings.String())
+	file := h.TempFile(t, kafka.Node(1).Props.FileContent())
 	h.Run(t, release.Java(nil, "kafka.tools.StorageTool", "format", "-t", "aWQtb2YtdGhlLXNvdXJjZQ", "-c", file))
 	kafka.Node(1).Process = h.Background(t, release.Java(nil, "kafka.Kafka", file))
 	require.NoError(t, kafka.Node(1).WaitReady())

@@ -36,7 +36,7 @@ func franzCluster(t *testing.T, nodes int) *h.Cluster {
 	}
 	c := h.Start(t, h.Options{Nodes: nodes, Props: h.Props{
 		"group.share.delivery.count.limit": "10",
-		"authorizer.class.name":            "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+		"authorizer.class.name":            h.StandardAuthorizer,
 		"allow.everyone.if.no.acl.found":   "true",
 	}})
 	onlyDescribe := kadm.NewACLs().Allow("User:*").Topics("__consumer_offsets").ResourcePatternType(kadm.ACLPatternLiteral).Operations(kadm.OpDescribe)
