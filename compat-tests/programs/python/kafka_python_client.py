@@ -9,7 +9,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetad
 from kafka.admin import ConfigResource
 from kafka.errors import InvalidProducerEpochError, ProducerFencedError
 
-from record_lines import CODECS, decode, encode
+from record_lines import CODECS, decode, encode, headers_of
 
 
 def produce(bootstrap: list[str], topic: str) -> None:
@@ -23,7 +23,7 @@ def produce(bootstrap: list[str], topic: str) -> None:
                 timestamp_ms=int(fields[2]),
                 key=decode(fields[3]),
                 value=decode(fields[4]),
-                headers=[(name, decode(value)) for name, value in zip(fields[5::2], fields[6::2], strict=True)],
+                headers=headers_of(fields),
             )
             for fields in lines
             if int(fields[0]) == partition

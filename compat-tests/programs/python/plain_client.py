@@ -9,7 +9,7 @@ import threading
 
 from confluent_kafka import Consumer, KafkaError, Message, Producer
 
-from record_lines import CODECS, decode, encode
+from record_lines import CODECS, decode, encode, headers_of
 
 
 def check_delivery(error: KafkaError | None, _: Message) -> None:
@@ -29,7 +29,7 @@ def produce(bootstrap: str, topic: str) -> None:
                     timestamp=int(fields[2]),
                     key=decode(fields[3]),
                     value=decode(fields[4]),
-                    headers=[(name, decode(value)) for name, value in zip(fields[5::2], fields[6::2], strict=True)],
+                    headers=headers_of(fields),
                     on_delivery=check_delivery,
                 )
         producer.flush()

@@ -10,3 +10,7 @@ def decode(field: str) -> bytes | None:
 def encode(data: str | bytes | None) -> str:
     assert not isinstance(data, str)
     return "null" if data is None else "x" + data.hex()
+
+
+def headers_of(fields: list[str]) -> list[tuple[str, str | bytes | None]]:
+    return [(name, decode(value)) for name, value in zip(fields[5::2], fields[6::2], strict=True)]
