@@ -8,12 +8,10 @@ import (
 	"io"
 	"maps"
 	"net"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -26,6 +24,7 @@ import (
 
 	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/config"
+	"github.com/weirmq/weir/internal/porttest"
 	"github.com/weirmq/weir/protocol"
 )
 
@@ -110,18 +109,9 @@ func startNode(t *testing.T, settings map[string]string) *testNode {
 	return n
 }
 
-// portsTried keeps parallel tests from being given the same ports.
-var portsTried atomic.Int32
-
-// freeAddresses stays below the ports that the kernel gives to outgoing connections, so that each
-// is still free when its node starts again.
 func freeAddresses(t *testing.T, count int) (addresses []string) {
-	for len(addresses) < count {
-		address := fmt.Sprint("127.0.0.1:", 2000+(os.Getpid()*20+int(portsTried.Add(1)))%3000)
-		if socket, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address); err == nil {
-			check(t, socket.Close())
-			addresses = append(addresses, address)
-		}
+	for range count {
+		addresses = append(addresses, porttest.FreeAddress(t, 2000, 3000))
 	}
 	return addresses
 }

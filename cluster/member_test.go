@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,6 +18,7 @@ import (
 	"github.com/weirmq/weir/cluster/controller"
 	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/config"
+	"github.com/weirmq/weir/internal/porttest"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/storage"
 )
@@ -120,25 +119,11 @@ func (n *testNode) wantTopic(name string) {
 	}
 }
 
-var portsTried atomic.Int32
-
-// freeAddress stays below the ports that the kernel gives to outgoing connections, so that the
-// port is still free when a node starts or restarts.
-func freeAddress(t *testing.T) string {
-	for {
-		address := fmt.Sprint("127.0.0.1:", 5000+(os.Getpid()*20+int(portsTried.Add(1)))%4000)
-		if socket, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address); err == nil {
-			check(t, socket.Close())
-			return address
-		}
-	}
-}
-
 func threeVoters(t *testing.T) []*testNode {
 	var nodes []*testNode
 	var voters []string
 	for id := 1; id <= 3; id++ {
-		address := freeAddress(t)
+		address := porttest.FreeAddress(t, 5000, 4000)
 		voters = append(voters, fmt.Sprintf("%d@%s", id, address))
 		nodes = append(nodes, newTestNode(t, map[string]string{
 			"node.id": fmt.Sprint(id), "listeners": "PLAINTEXT://127.0.0.1:0,CONTROLLER://" + address,

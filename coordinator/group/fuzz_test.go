@@ -6,6 +6,18 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// fuzzRestored calls use on each shard that accepts its log. One that refuses it must hold no memory.
+func fuzzRestored(f *testing.F, use func(*scenario)) {
+	f.Fuzz(func(t *testing.T, dump []byte) {
+		s := newScenario(t)
+		if s.Restore(dump) != nil {
+			s.want(s.c.memory.Load(), 0)
+			return
+		}
+		use(s)
+	})
+}
+
 // FuzzGroupRecords checks that a shard either refuses its log, or serves it and then rebuilds the same state.
 func FuzzGroupRecords(f *testing.F) {
 	for _, story := range []func(*scenario){
@@ -21,12 +33,7 @@ func FuzzGroupRecords(f *testing.F) {
 		s.want(err, nil)
 		f.Add(dump)
 	}
-	f.Fuzz(func(t *testing.T, dump []byte) {
-		s := newScenario(t)
-		if s.Restore(dump) != nil {
-			s.want(s.c.memory.Load(), 0)
-			return
-		}
+	fuzzRestored(f, func(s *scenario) {
 		s.failOver()
 		s.offsets()
 		ask(s, s.c.DescribeGroups, &kmsg.DescribeGroupsRequest{Groups: []string{testGroup}})

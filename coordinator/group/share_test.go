@@ -156,12 +156,7 @@ func FuzzProgressRecords(f *testing.F) {
 	dump, err := s.Log.Dump()
 	s.want(err, nil)
 	f.Add(dump)
-	f.Fuzz(func(t *testing.T, dump []byte) {
-		s := newScenario(t)
-		if s.Restore(dump) != nil {
-			s.want(s.c.memory.Load(), 0)
-			return
-		}
+	fuzzRestored(f, func(s *scenario) {
 		s.claim(0)
 		s.shareBeat("b", joinEpoch)
 		ask(s, s.c.DescribeShareGroups, &kmsg.ShareGroupDescribeRequest{GroupIDs: []string{testGroup}})
