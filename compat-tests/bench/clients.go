@@ -35,6 +35,10 @@ type realClient struct {
 var realClients = []realClient{
 	clientProgram("java", func(args ...string) *exec.Cmd { return harness.Java("KeyedLoad", args...) }),
 	clientProgram("librdkafka", func(args ...string) *exec.Cmd { return harness.Python("keyed_load.py", args...) }),
+	// By default its consumer stops fetching for a second whenever its queue is full, which decides its rate.
+	clientProgram("librdkafka-no-pause", func(args ...string) *exec.Cmd {
+		return harness.Python("keyed_load.py", append(args, "fetch.queue.backoff.ms=10")...)
+	}),
 	{name: "franz-go", run: runFranzGo},
 }
 

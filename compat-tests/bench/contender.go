@@ -1,14 +1,10 @@
 package main
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"maps"
 	"runtime"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/weirmq/weir/compat-tests/harness"
 )
@@ -115,99 +111,19 @@ func sidesOf(contenders []*contender, modes ...mode) []side {
 	return sides
 }
 
-// fleet owns every cluster, so that an interrupt leaves no data behind.
-type fleet struct {
-	mu      sync.Mutex
-	running []*contender
-}
-
-// launch lays out a cluster of the named broker without starting it.
-func (b *bench) launch(name string, nodes int) (*contender, error) {
-	options := harness.Options{Broker: harness.Kafka, Nodes: nodes, Props: maps.Clone(commonSettings), Dir: b.dir, JVMFlags: harness.StockJVM, NoStart: true}
-	if nodes >= 3 {
-		options.Props["min.insync.replicas"] = "2"
-	}
-	switch name {
-	case weirName:
-		options.Broker, options.Env = harness.Weir, b.weirEnv
-		maps.Copy(options.Props, b.weirSettings)
-	case tunedName:
-		options.JVMFlags = tunedJVM
-		maps.Copy(options.Props, tunedSettings)
-	}
-	b.fleet.mu.Lock()
-	defer b.fleet.mu.Unlock()
-	c, err := launchContender(options, b.secured)
-	if err != nil {
-		return nil, err
-	}
-	c.name = name
-	b.fleet.running = append(b.fleet.running, c)
-	return c, nil
-}
-
-// rivals names weir and the configurations of Kafka that are still in the running.
-func (b *bench) rivals() []string {
-	if b.betterKafka != "" {
-		return []string{weirName, b.betterKafka}
-	}
-	return []string{weirName, stockName, tunedName}
-}
-
-// oneKafka names the configuration for scenarios that Kafka's timers decide, whatever its tuning.
-func (b *bench) oneKafka() string {
-	if !slices.Contains(b.brokers, stockName) {
-		return tunedName
-	}
-	return cmp.Or(b.betterKafka, stockName)
-}
-
-// contenders returns a running cluster of each of the named brokers that the flags allow. Clusters
-// stay up from one scenario to the next that wants them, so a JVM is warmed only once.
-func (b *bench) contenders(nodes int, names ...string) ([]*contender, error) {
-	err := b.fleet.retire(func(c *contender) bool { return len(c.Nodes) != nodes || !slices.Contains(names, c.name) })
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range names {
-		if !slices.Contains(b.brokers, name) || slices.ContainsFunc(b.fleet.running, func(c *contender) bool { return c.name == name }) {
-			continue
-		}
-		c, err := b.launch(name, nodes)
-		if err == nil {
-			err = c.start()
-		}
-		if err != nil {
-			return nil, fmt.Errorf("starting %s: %w", name, err)
-		}
-		progress("started %s, %s, in %s", name, nodesLabel(nodes), c.Nodes[0].Dir)
-	}
-	return slices.Clone(b.fleet.running), nil
-}
-
-// retire closes the clusters that unwanted picks.
-func (f *fleet) retire(unwanted func(*contender) bool) (err error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.running = slices.DeleteFunc(f.running, func(c *contender) bool {
-		if !unwanted(c) {
-			return false
-		}
-		err = errors.Join(err, c.Close())
-		return true
-	})
-	return err
-}
-
-func (f *fleet) retireAll() error { return f.retire(func(*contender) bool { return true }) }
-
-func (f *fleet) deleteTopics() error {
-	return inParallel(len(f.running), func(i int) error { return f.running[i].deleteTopics() })
-}
-
 func nodesLabel(nodes int) string {
 	if nodes == 1 {
 		return "1 node"
 	}
 	return fmt.Sprint(nodes, " nodes")
+}
+
+// weirAmong returns weir's side, if it is measured.
+func weirAmong(contenders []*contender) (side, bool) {
+	for _, c := range contenders {
+		if c.Broker == harness.Weir {
+			return asShipped.side(c), true
+		}
+	}
+	return side{}, false
 }

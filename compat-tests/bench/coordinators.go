@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -17,53 +15,6 @@ var (
 	commitRate      = rateOf("commits per second")
 	commitsPerCPU   = rateOf("commits per CPU-second")
 )
-
-// onWarmNode measures a trial on one node of each broker, giving each run a new topic.
-func (b *bench) onWarmNode(title string, u unit, partitions int, run func(*topic) (float64, error)) error {
-	return b.allOnWarmNode(title, []unit{u}, partitions, func(t *topic) (sample, error) {
-		value, err := run(t)
-		return sample{u: value}, err
-	})
-}
-
-// allOnWarmNode is onWarmNode for a trial with several figures. The first says when Kafka is warm.
-func (b *bench) allOnWarmNode(title string, units []unit, partitions int, run func(*topic) (sample, error)) error {
-	contenders, err := b.contenders(1, b.rivals()...)
-	if err != nil {
-		return err
-	}
-	r, err := b.warmThenAlternate(title, sidesOf(contenders, asShipped), units[0], func(on side) (sample, error) {
-		t, err := on.createTopic(partitions, nil)
-		if err != nil {
-			return nil, err
-		}
-		got, err := run(t)
-		return got, errors.Join(err, on.deleteTopics())
-	})
-	if err != nil {
-		return err
-	}
-	for _, u := range units {
-		b.report(r.row(title, asShipped, u, times(usualTarget)))
-	}
-	return nil
-}
-
-// repeatFor has each of so many workers repeat a step. It returns the steps made and their rate.
-func repeatFor(duration time.Duration, workers int, step func(worker int) error) (steps int64, rate float64, err error) {
-	var done atomic.Int64
-	start := time.Now()
-	err = inParallel(workers, func(worker int) error {
-		for first := true; first || time.Since(start) < duration; first = false {
-			if err := step(worker); err != nil {
-				return err
-			}
-			done.Add(1)
-		}
-		return nil
-	})
-	return done.Load(), float64(done.Load()) / time.Since(start).Seconds(), err
-}
 
 // transactions has franz-go producers each commit a record to two partitions, again and again.
 func (b *bench) transactions() error {
@@ -93,7 +44,7 @@ func (b *bench) transactions() error {
 			}
 			return clients[i].EndTransaction(ctx, kgo.TryCommit)
 		}
-		if err := inParallel(producers, commit); err != nil {
+		if err := harness.InParallel(producers, commit); err != nil {
 			return 0, err
 		}
 		committed, rate, err := repeatFor(b.duration, producers, commit)

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/weirmq/weir/compat-tests/harness"
 )
 
 const (
@@ -65,7 +67,7 @@ func (b *bench) fanOutGrowth(on side) error {
 type audience []*load
 
 func (a audience) follow() error {
-	return inParallel(len(a), func(i int) error { return a[i].follow(false) })
+	return harness.InParallel(len(a), func(i int) error { return a[i].follow(false) })
 }
 
 func (a audience) drain() error {

@@ -66,7 +66,7 @@ func settleGroup(t *topic, run func(*member) error) (float64, error) {
 		}
 	}
 	start = time.Now()
-	err := inParallel(groupSize, func(i int) error {
+	err := harness.InParallel(groupSize, func(i int) error {
 		defer cancel()
 		if err := run(members[i]); ctx.Err() == nil {
 			return err

@@ -11,41 +11,6 @@ import (
 	"github.com/weirmq/weir/compat-tests/harness"
 )
 
-// startup times a new node from its launch until Metadata lists it, and weighs it a second later.
-// Kafka's storage is formatted beforehand.
-func (b *bench) startup() error {
-	if err := b.fleet.retireAll(); err != nil {
-		return err
-	}
-	for _, name := range b.brokers {
-		if name != tunedName {
-			if _, err := b.launch(name, 1); err != nil {
-				return err
-			}
-		}
-	}
-	const title = "start to serving, then idle"
-	r, err := b.alternate(title, sidesOf(b.fleet.running, asShipped), func(on side) (sample, error) {
-		node := on.Nodes[0]
-		if err := node.Prepare(); err != nil {
-			return nil, err
-		}
-		elapsed, err := timed(node.Start)
-		if err != nil {
-			return nil, err
-		}
-		time.Sleep(time.Second)
-		idle, err := on.usage()
-		return sample{seconds: elapsed.Seconds(), residentMiB: mebibytes(idle.resident)}, errors.Join(err, node.Kill(), node.Wipe())
-	})
-	if err != nil {
-		return err
-	}
-	b.report(r.row("start to serving", asShipped, seconds, times(10)))
-	b.report(r.row("idle", asShipped, residentMiB, times(5)))
-	return b.fleet.retireAll()
-}
-
 // writeToEach writes a record to every partition and returns how many it wrote.
 func (b *bench) writeToEach(t *topic) (records int64, err error) {
 	once := shape{connections: 1, batches: 100, records: 1, valueSize: 200}
@@ -144,7 +109,7 @@ func (b *bench) inventory() error {
 	if err := errors.Join(err, listErr); err != nil {
 		return on.failure(title, err)
 	}
-	b.report(row{title: title, unit: residentMiB, weir: spread{mebibytes(spent.resident)}, target: under(1024)})
+	b.report(row{title: title, unit: residentMiB, weir: spread{mebibytes(spent.resident)}, target: under(1000)})
 	b.report(row{title: title, unit: costOf("% of a core"), weir: spread{100 * spent.cpu.Seconds() / spent.elapsed.Seconds()}, target: under(2)})
 	b.report(row{title: title, unit: costOf("descriptors"), weir: spread{float64(len(open))}, target: under(20_000)})
 	return b.fleet.retireAll()

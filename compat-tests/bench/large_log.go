@@ -12,6 +12,8 @@ const (
 	// nodeMemoryBytes leaves Kafka's stock heap about as much again for the page cache.
 	nodeMemoryBytes   = 2 << 30
 	lookupConnections = 4
+	// pacedDrain is a rate, in records a second, that both brokers reach beside producers.
+	pacedDrain = 100_000
 )
 
 var (
@@ -21,7 +23,7 @@ var (
 )
 
 // largeLogResults gathers the runs of brokers that take turns, since a disk may not hold both logs.
-type largeLogResults struct{ backlog, lookups, recovery results }
+type largeLogResults struct{ backlog, pacedBacklog, lookups, recovery results }
 
 // largeLog measures a node that stores far more than its memory.
 func (b *bench) largeLog() error {
@@ -48,6 +50,7 @@ func (b *bench) largeLog() error {
 	for _, u := range []unit{drainRate, producedRate, perCPUSecond} {
 		b.report(all.backlog.row("draining "+size+" in 2 GiB of memory, beside bulk", asShipped, u, times(usualTarget)))
 	}
+	b.report(all.pacedBacklog.row("draining "+size+" at "+number(pacedDrain)+" records/s, beside bulk", asShipped, producedRate, times(bulk.rateTarget)))
 	for _, u := range []unit{lookupRate, lookupsCost} {
 		b.report(all.lookups.row("timestamps in "+size+", in 2 GiB of memory", asShipped, u, times(usualTarget)))
 	}
@@ -64,7 +67,11 @@ func (b *bench) measureLargeLog(on side, all *largeLogResults) error {
 		return on.failure("filling a large log", err)
 	}
 	reader := backlogReader{log: s}
-	err = all.backlog.join(b.warmThenAlternate("draining", []side{on}, perCPUSecond, func(side) (sample, error) { return b.drainBesideBulk(on, &reader) }))
+	drain := func(side) (sample, error) { return b.drainBesideBulk(on, &reader) }
+	if err = all.backlog.join(b.warmThenAlternate("draining", []side{on}, perCPUSecond, drain)); err == nil {
+		reader.pause = time.Second / pacedDrain
+		err = all.pacedBacklog.join(b.alternate("draining at a set pace", []side{on}, drain))
+	}
 	if err := errors.Join(err, reader.close()); err != nil {
 		return err
 	}
@@ -152,7 +159,7 @@ func (s *storedLog) killAndRecover() (time.Duration, error) {
 func (s *storedLog) lookUpWhile(more func(requests int) bool) (lookups float64, spent cost, err error) {
 	var made [lookupConnections]int
 	spent, err = s.on.meter(func() error {
-		return inParallel(len(made), func(i int) error {
+		return harness.InParallel(len(made), func(i int) error {
 			w, err := dial(s.on.Nodes[0].Addr)
 			if err != nil {
 				return err
@@ -173,11 +180,12 @@ func (s *storedLog) lookUpWhile(more func(requests int) bool) (lookups float64, 
 type backlogReader struct {
 	log     *storedLog
 	current *consumer
+	pause   time.Duration // the least time for each record
 }
 
 func (r *backlogReader) readFor(duration time.Duration) (records int64, rate float64, err error) {
 	elapsed, err := timed(func() (err error) {
-		for until := time.Now().Add(duration); time.Until(until) > 0 && err == nil; {
+		for start := time.Now(); time.Since(start) < duration && err == nil; time.Sleep(time.Duration(records)*r.pause - time.Since(start)) {
 			if r.current == nil {
 				if r.current, err = r.log.newReader(); err != nil {
 					return err

@@ -97,7 +97,7 @@ func (l *load) pace(rate int, duration time.Duration) error {
 		}
 		return nil
 	}
-	err := inParallel(lanes+1, func(i int) error {
+	err := harness.InParallel(lanes+1, func(i int) error {
 		if i == lanes {
 			return send()
 		}

@@ -62,7 +62,7 @@ func (l *load) follow(stamped bool) error {
 // produce saturates the brokers for a time, and returns once all is acknowledged.
 func (l *load) produce(duration time.Duration) error {
 	until := time.Now().Add(duration)
-	return inParallel(len(l.producers), func(i int) error { return l.producers[i].saturate(until, l.coalesce) })
+	return harness.InParallel(len(l.producers), func(i int) error { return l.producers[i].saturate(until, l.coalesce) })
 }
 
 // run is produce, and then waits until all is consumed too.

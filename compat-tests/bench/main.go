@@ -66,7 +66,7 @@ var scenarios = []scenario{
 	{name: "sweep3", title: "Sizes, codecs, acks and producers, 3 nodes", run: func(b *bench) error { return b.sweep(3) }},
 	{name: "fanout3", title: "Fan-out, 3 nodes", run: func(b *bench) error { return b.fanOut(3) }},
 	{name: "catch-up", title: "A follower catches up, 3 nodes", run: (*bench).catchUp},
-	{name: "topics3", title: "Creating and deleting topics, 3 nodes", run: func(b *bench) error { return b.topicChurn(3) }, onRequest: true},
+	{name: "topics3", title: "Creating and deleting topics, 3 nodes", run: func(b *bench) error { return b.topicChurn(3) }},
 	{name: "soak", title: "Soak, 3 nodes", run: (*bench).soak, onRequest: true},
 	{name: "freeze", title: "A node freezes", run: (*bench).freeze},
 	{name: "kill", title: "A node is killed", run: (*bench).kill},

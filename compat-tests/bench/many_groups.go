@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirmq/weir/compat-tests/harness"
 )
 
 const (
@@ -103,7 +105,7 @@ type groupSet struct {
 }
 
 func (g *groupSet) each(do func(i int, m loneMember) error) error {
-	return inParallel(len(g.connections), func(first int) error {
+	return harness.InParallel(len(g.connections), func(first int) error {
 		for i := first; i < len(g.members); i += len(g.connections) {
 			if err := do(i, g.members[i]); err != nil {
 				return fmt.Errorf("%s: %w", g.names[i], err)

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -140,4 +142,51 @@ func (b *bench) warm(title string, s side, by unit, run trial) (flat bool, err e
 		scores = append(scores, score)
 	}
 	return false, nil
+}
+
+// onWarmNode measures a trial on one node of each broker, giving each run a new topic.
+func (b *bench) onWarmNode(title string, u unit, partitions int, run func(*topic) (float64, error)) error {
+	return b.allOnWarmNode(title, []unit{u}, partitions, func(t *topic) (sample, error) {
+		value, err := run(t)
+		return sample{u: value}, err
+	})
+}
+
+// allOnWarmNode is onWarmNode for a trial with several figures. The first says when Kafka is warm.
+func (b *bench) allOnWarmNode(title string, units []unit, partitions int, run func(*topic) (sample, error)) error {
+	contenders, err := b.contenders(1, b.rivals()...)
+	if err != nil {
+		return err
+	}
+	r, err := b.warmThenAlternate(title, sidesOf(contenders, asShipped), units[0], func(on side) (sample, error) {
+		t, err := on.createTopic(partitions, nil)
+		if err != nil {
+			return nil, err
+		}
+		got, err := run(t)
+		return got, errors.Join(err, on.deleteTopics())
+	})
+	if err != nil {
+		return err
+	}
+	for _, u := range units {
+		b.report(r.row(title, asShipped, u, times(usualTarget)))
+	}
+	return nil
+}
+
+// repeatFor has each of so many workers repeat a step. It returns the steps made and their rate.
+func repeatFor(duration time.Duration, workers int, step func(worker int) error) (steps int64, rate float64, err error) {
+	var done atomic.Int64
+	start := time.Now()
+	err = harness.InParallel(workers, func(worker int) error {
+		for first := true; first || time.Since(start) < duration; first = false {
+			if err := step(worker); err != nil {
+				return err
+			}
+			done.Add(1)
+		}
+		return nil
+	})
+	return done.Load(), float64(done.Load()) / time.Since(start).Seconds(), err
 }

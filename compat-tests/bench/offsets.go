@@ -66,7 +66,7 @@ func commitRefusal(response *kmsg.OffsetCommitResponse) error {
 
 func (t *topic) commitForGroups(groups, connections int, offsetOf func(group int) int64) error {
 	return withCommitters(t, connections, func(committers []*committer) error {
-		return inParallel(connections, func(i int) error {
+		return harness.InParallel(connections, func(i int) error {
 			for group := i; group < groups; group += connections {
 				if err := committers[i].commit(groupName(t, group), offsetOf(group)); err != nil {
 					return err

@@ -110,13 +110,13 @@ func (t *topic) longestStall(fault func(*probes) error) (longest time.Duration, 
 	var ps probes
 	err = t.watch(probeInterval, func(w *watcher) error {
 		for partition := range int32(t.partitions) {
-			p, err := newProducer(t.on.Nodes[0].Addr, t, []int32{partition}, tiny.newBatch(), 1)
+			p, err := allAcks.newProducer(t.on.Nodes[0].Addr, t, []int32{partition}, tiny.newBatch(), 1)
 			if err != nil {
 				return err
 			}
 			ps.probers = append(ps.probers, &prober{producer: p, topic: t, watcher: w})
 		}
-		return inParallel(t.partitions+1, func(i int) error {
+		return harness.InParallel(t.partitions+1, func(i int) error {
 			defer ps.stop.Store(true)
 			if i < t.partitions {
 				return ps.probers[i].run(&ps.stop)

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/weirmq/weir/compat-tests/harness"
 )
 
 // clockTick is the unit of CPU times in /proc, on every architecture that Go supports.
@@ -68,11 +70,16 @@ func (c *contender) compilerCPU() (total time.Duration, err error) {
 // settle waits, for a few seconds at most, until the contender uses little CPU, and returns its usage.
 func (c *contender) settle() (procStat, error) {
 	const interval = 100 * time.Millisecond
+	return c.awaitRest(interval, interval/5, 3*time.Second)
+}
+
+// awaitRest waits, for so long at most, until an interval takes no more CPU time than idle.
+func (c *contender) awaitRest(interval, idle, longest time.Duration) (procStat, error) {
 	last, err := c.usage()
-	for tries := 0; err == nil && tries < 30; tries++ {
+	for start := time.Now(); err == nil && time.Since(start) < longest; {
 		time.Sleep(interval)
 		before := last
-		if last, err = c.usage(); last.cpu-before.cpu <= interval/5 {
+		if last, err = c.usage(); last.cpu-before.cpu <= idle {
 			break
 		}
 	}
@@ -111,3 +118,13 @@ func timed(work func() error) (time.Duration, error) {
 }
 
 func mebibytes(bytes int64) float64 { return float64(bytes) / (1 << 20) }
+
+// awaitQuiet waits until the contender has done the work that it put off.
+func (c *contender) awaitQuiet() error {
+	const interval, longest = 500 * time.Millisecond, 40 * time.Second
+	if c.Broker == harness.Weir {
+		time.Sleep(checkpointPause - interval)
+	}
+	_, err := c.awaitRest(interval, interval/10*time.Duration(len(c.Nodes)), longest)
+	return err
+}

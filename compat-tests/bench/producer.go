@@ -57,11 +57,7 @@ type frame struct {
 	batches [][]byte
 }
 
-// newProducer connects to addr, which leads partitions, and prepares idempotent requests of so many batches.
-func newProducer(addr string, t *topic, partitions []int32, batch harness.Batch, batches int) (*producer, error) {
-	return allAcks.newProducer(addr, t, partitions, batch, batches)
-}
-
+// newProducer connects to addr, which leads partitions, and prepares requests of so many batches.
 func (a acks) newProducer(addr string, t *topic, partitions []int32, batch harness.Batch, batches int) (p *producer, err error) {
 	p = &producer{partitions: partitions, sequences: make([]int32, len(partitions)), records: batch.NumRecords, acks: a}
 	p.response.Version = produceVersion

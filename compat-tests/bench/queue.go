@@ -93,7 +93,7 @@ func (b *bench) workQueue(t *topic, group string, consumers int) (got sample, er
 	}
 	spent, err := t.on.meter(func() error {
 		q.until = time.Now().Add(b.duration)
-		return inParallel(consumers, func(i int) error { return q.consume(workers[i], fmt.Sprint("member", i)) })
+		return harness.InParallel(consumers, func(i int) error { return q.consume(workers[i], fmt.Sprint("member", i)) })
 	})
 	if err != nil {
 		return nil, err
@@ -117,7 +117,7 @@ func (q *backlog) found(workers []*wire) error {
 	if err != nil {
 		return fmt.Errorf("creating the share group: %w", err)
 	}
-	return inParallel(len(workers), func(i int) error {
+	return harness.InParallel(len(workers), func(i int) error {
 		var joined kmsg.ShareGroupHeartbeatResponse
 		err := workers[i].call(&kmsg.ShareGroupHeartbeatRequest{Version: 1, GroupID: q.group, MemberID: fmt.Sprint("member", i), SubscribedTopicNames: []string{q.name}}, &joined)
 		return errors.Join(err, kerr.ErrorForCode(joined.ErrorCode))

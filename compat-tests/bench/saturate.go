@@ -4,6 +4,8 @@ import (
 	"errors"
 	"sync/atomic"
 	"time"
+
+	"github.com/weirmq/weir/compat-tests/harness"
 )
 
 // primeTime is the load that precedes a measurement, to open the sessions and grow the buffers.
@@ -62,7 +64,7 @@ func (l *load) saturate(duration time.Duration) (sample, error) {
 func (c *contender) meterTogether(loads int, run func(i int) (records int64, err error)) (sample, error) {
 	var total atomic.Int64
 	spent, err := c.meter(func() error {
-		return inParallel(loads, func(i int) error {
+		return harness.InParallel(loads, func(i int) error {
 			records, err := run(i)
 			total.Add(records)
 			return err

@@ -39,24 +39,3 @@ func (b *bench) slowSync() error {
 	}
 	return b.fleet.retireAll()
 }
-
-// weirAndOneKafka names those of the two that the flags allow.
-func (b *bench) weirAndOneKafka() (names []string) {
-	for _, name := range b.brokers {
-		if name == weirName || name == b.oneKafka() {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-// startWith starts one node of the named broker, once adjust has seen it.
-func (b *bench) startWith(name string, adjust func(*harness.Node)) (*contender, error) {
-	c, err := b.launch(name, 1)
-	if err != nil {
-		return nil, err
-	}
-	adjust(c.Nodes[0])
-	progress("starting %s in %s", name, c.Nodes[0].Dir)
-	return c, c.start()
-}

@@ -1,11 +1,7 @@
 package main
 
 import (
-	"fmt"
-	"slices"
 	"time"
-
-	"github.com/weirmq/weir/compat-tests/harness"
 )
 
 // stage is one timed part of a run, with a figure for each of so many items of work.
@@ -29,39 +25,5 @@ func (b *bench) reportStages(title string, r *results, stages ...stage) {
 // weirsCost is the median of weir's runs.
 func (r *results) weirsCost(u unit) float64 { return r.row("", asShipped, u, target{}).weir.median() }
 
-// weirAmong returns weir's side, if it is measured.
-func weirAmong(contenders []*contender) (side, bool) {
-	for _, c := range contenders {
-		if c.Broker == harness.Weir {
-			return asShipped.side(c), true
-		}
-	}
-	return side{}, false
-}
-
 // shrunk is a scenario's size under -shrink.
 func (b *bench) shrunk(size int) int { return max(size/b.shrink, 10) }
-
-// freshContenders starts new clusters that look for logs to clean or expire at their default intervals.
-// With the short ones of commonSettings, going through many partitions would keep Kafka busy.
-func (b *bench) freshContenders(nodes int, names ...string) ([]*contender, error) {
-	if err := b.fleet.retireAll(); err != nil {
-		return nil, err
-	}
-	for _, name := range names {
-		if !slices.Contains(b.brokers, name) {
-			continue
-		}
-		c, err := b.launch(name, nodes)
-		if err != nil {
-			return nil, err
-		}
-		for _, n := range c.Nodes {
-			n.Props["log.retention.check.interval.ms"], n.Props["log.cleaner.backoff.ms"] = "", ""
-		}
-		if err := c.start(); err != nil {
-			return nil, fmt.Errorf("starting %s: %w", name, err)
-		}
-	}
-	return slices.Clone(b.fleet.running), nil
-}

@@ -43,7 +43,7 @@ func (s *storedLog) extend(bytes int64) error {
 		return err
 	}
 	batches := max(int(bytes/int64(s.partitions*bulk.records*bulk.valueSize)), 1)
-	err = inParallel(s.partitions, func(partition int) error {
+	err = harness.InParallel(s.partitions, func(partition int) error {
 		for addr, led := range leaders {
 			if _, leads := led[int32(partition)]; leads {
 				return s.extendPartition(addr, int32(partition), batches)

@@ -182,3 +182,31 @@ func (t *topic) holds(want int64) error {
 	}
 	return nil
 }
+
+func (t *topic) set(name, value string) error {
+	return t.on.withAdmin(func(ctx context.Context, admin *kadm.Client) error {
+		altered, err := admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: name, Value: &value}}, t.name)
+		if err != nil {
+			return err
+		}
+		_, err = altered.On(t.name, func(r *kadm.AlterConfigsResponse) error { return r.Err })
+		return err
+	})
+}
+
+// size returns the bytes in the topic's first partition.
+func (t *topic) size() (int64, error) {
+	var response kmsg.DescribeLogDirsResponse
+	request := &kmsg.DescribeLogDirsRequest{Version: 4, Topics: []kmsg.DescribeLogDirsRequestTopic{{Topic: t.name, Partitions: []int32{0}}}}
+	if err := ask(t.on.Nodes[0].Addr, request, &response); err != nil {
+		return 0, err
+	}
+	for _, dir := range response.Dirs {
+		for _, described := range dir.Topics {
+			if described.Topic == t.name && len(described.Partitions) == 1 {
+				return described.Partitions[0].Size, nil
+			}
+		}
+	}
+	return 0, fmt.Errorf("DescribeLogDirs does not list %s", t.name)
+}

@@ -136,20 +136,3 @@ func (s *topicSet) awaitEach(limit time.Duration, test func(*kmsg.MetadataRespon
 		return nil
 	})
 }
-
-// awaitQuiet waits until the contender has done the work that it put off.
-func (c *contender) awaitQuiet() error {
-	const interval, longest = 500 * time.Millisecond, 40 * time.Second
-	if c.Broker == harness.Weir {
-		time.Sleep(checkpointPause - interval)
-	}
-	last, err := c.usage()
-	for start := time.Now(); err == nil && time.Since(start) < longest; {
-		time.Sleep(interval)
-		before := last
-		if last, err = c.usage(); last.cpu-before.cpu <= interval/10*time.Duration(len(c.Nodes)) {
-			break
-		}
-	}
-	return err
-}

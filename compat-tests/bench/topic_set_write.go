@@ -32,7 +32,7 @@ func (s *topicSet) writeOnce(limit time.Duration) error {
 	}
 	live := slices.DeleteFunc(slices.Clone(s.on.Nodes), func(n *harness.Node) bool { return !n.Running() })
 	err := harness.Poll(limit, func() error {
-		err := inParallel(len(live), func(i int) error { return w.attempt(live[i]) })
+		err := harness.InParallel(len(live), func(i int) error { return w.attempt(live[i]) })
 		if w.left == 0 || w.fault != nil {
 			return nil
 		}

@@ -85,18 +85,3 @@ func ask(addr string, request kmsg.Request, response kmsg.Response) error {
 	}
 	return errors.Join(w.call(request, response), w.Close())
 }
-
-// inParallel runs task(0) to task(n-1) at once and returns the first error once all have ended.
-func inParallel(n int, task func(i int) error) error {
-	results := make(chan error)
-	for i := range n {
-		go func() { results <- task(i) }()
-	}
-	var first error
-	for range n {
-		if err := <-results; first == nil {
-			first = err
-		}
-	}
-	return first
-}

@@ -1,6 +1,6 @@
 """Produces and consumes keyed records at the default settings, as bench/clients.go describes.
 
-Arguments: BOOTSTRAP TOPIC NANOSECONDS.
+Arguments: BOOTSTRAP TOPIC NANOSECONDS, and any KEY=VALUE settings for the consumer.
 """
 
 import sys
@@ -13,14 +13,16 @@ POLL_SECONDS = 0.01
 
 
 class KeyedLoad:
-    def __init__(self, bootstrap: str, topic: str, events: list[bytes]) -> None:
+    def __init__(self, bootstrap: str, topic: str, events: list[bytes], settings: dict[str, str]) -> None:
         self.topic = topic
         self.events = events
         self.keys = [b"%d" % key for key in range(len(events))]
         self.due = {key: n for n, key in enumerate(self.keys)}
         self.sent = self.consumed = 0
         self.producer = Producer({"bootstrap.servers": bootstrap})
-        self.consumer = Consumer({"bootstrap.servers": bootstrap, "group.id": topic, "auto.offset.reset": "earliest"})
+        self.consumer = Consumer(
+            {"bootstrap.servers": bootstrap, "group.id": topic, "auto.offset.reset": "earliest", **settings}
+        )
 
     def value(self, n: int) -> bytes:
         return n.to_bytes(8, "big") + self.events[n % len(self.events)]
@@ -59,4 +61,5 @@ class KeyedLoad:
 
 
 if __name__ == "__main__":
-    KeyedLoad(sys.argv[1], sys.argv[2], sys.stdin.buffer.read().splitlines()).run(int(sys.argv[3]))
+    overrides = dict(setting.split("=", 1) for setting in sys.argv[4:])
+    KeyedLoad(sys.argv[1], sys.argv[2], sys.stdin.buffer.read().splitlines(), overrides).run(int(sys.argv[3]))
