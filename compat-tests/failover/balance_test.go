@@ -87,9 +87,14 @@ func TestGrowingAndDrainingUnderLoadEndEven(t *testing.T) {
 	awaitEven(t, c, topics, 1, 3, 4)
 
 	// Each round of acknowledgements takes some milliseconds, so the balancer looks many times meanwhile.
-	settled := movesLogged(c)
-	l.awaitAcks("draining", 1000)
-	require.Equal(t, settled, movesLogged(c), "the balancer went on moving partitions")
+	// Traffic is evened out too, and the last of those moves may come some rounds after the counts are even.
+	for spell := 1; ; spell++ {
+		settled := movesLogged(c)
+		if l.awaitAcks("draining", 1000); movesLogged(c) == settled {
+			break
+		}
+		require.Less(t, spell, 4, "the balancer went on moving partitions")
+	}
 	l.verify()
 }
 

@@ -44,10 +44,18 @@ func Shared(t testing.TB, nodes int) *Cluster {
 		}
 		return c
 	}
-	launch, _ := shared.LoadOrStore(nodes, sync.OnceValues(func() (*Cluster, error) { return Launch(Options{Nodes: nodes}) }))
+	launch, _ := shared.LoadOrStore(nodes, sync.OnceValues(func() (*Cluster, error) { return Launch(Options{Nodes: nodes, Props: Steady(nodes, Props{})}) }))
 	c, err := launch.(func() (*Cluster, error))()
 	require.NoError(t, err)
 	return c
+}
+
+// Steady adds the settings that keep a busy machine, and the balancer, from moving leaders under tests that stop no node.
+func Steady(nodes int, props Props) Props {
+	if nodes > 1 {
+		props["broker.session.timeout.ms"], props["balancer.enable"] = "120000", "false"
+	}
+	return props
 }
 
 // Main runs a package's tests and then closes its shared clusters, showing their logs after a failure.

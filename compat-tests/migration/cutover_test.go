@@ -54,6 +54,7 @@ func cutOver(t *testing.T, kafka, weir *h.Cluster, kills int) {
 	require.NoError(t, before.Stop())
 	l.advance(t, 3)
 	require.NoError(t, l.stop())
+	awaitMarkers(t, kafka, l.transactional)
 	migrate.await(t, "caught-up", "", l.topics()...)
 	require.Equal(t, []string{group}, migrate.run(t, withTopics("promote", "--quiet", "500ms")...).Groups)
 	for _, topic := range []string{l.plain, l.compressed, l.transactional} {
@@ -76,8 +77,7 @@ func javaConsumer(t *testing.T, c *h.Cluster, topic, group string) *h.Process {
 	return h.Background(t, cmd)
 }
 
-func requireEachReadOnce(t *testing.T, c *h.Cluster, topic string, before, after *h.Process) {
-	var want []string
+func awaitMarkers(t *testing.T, c *h.Cluster, topic string) {
 	h.Until(t, "the last transaction's markers", func() bool {
 		stable, err := c.Admin(t).ListCommittedOffsets(h.Context(t), topic)
 		require.NoError(t, err)
@@ -85,6 +85,11 @@ func requireEachReadOnce(t *testing.T, c *h.Cluster, topic string, before, after
 		require.NoError(t, err)
 		return fmt.Sprint(stable.KOffsets()) == fmt.Sprint(ends.KOffsets())
 	})
+}
+
+func requireEachReadOnce(t *testing.T, c *h.Cluster, topic string, before, after *h.Process) {
+	awaitMarkers(t, c, topic)
+	var want []string
 	committed, _ := readAll(t, c.Client, topic, kgo.ReadCommitted())
 	for _, r := range committed {
 		if !r.control {

@@ -34,11 +34,11 @@ func franzCluster(t *testing.T, nodes int) *h.Cluster {
 	if h.ExternalBootstrap() != "" {
 		return h.Shared(t, nodes)
 	}
-	c := h.Start(t, h.Options{Nodes: nodes, Props: h.Props{
+	c := h.Start(t, h.Options{Nodes: nodes, Props: h.Steady(nodes, h.Props{
 		"group.share.delivery.count.limit": "10",
 		"authorizer.class.name":            h.StandardAuthorizer,
 		"allow.everyone.if.no.acl.found":   "true",
-	}})
+	})})
 	onlyDescribe := kadm.NewACLs().Allow("User:*").Topics("__consumer_offsets").ResourcePatternType(kadm.ACLPatternLiteral).Operations(kadm.OpDescribe)
 	created, err := c.Admin(t).CreateACLs(h.Context(t), onlyDescribe)
 	require.NoError(t, err)
