@@ -76,14 +76,15 @@ func (d *disk) set(condition Condition) error { return d.call("Set", condition) 
 // cyclePower loses a part of what was not flushed. stopUser runs once the power is off.
 func (d *disk) cyclePower(seed uint64, stopUser func() error) error {
 	return inOrder(func() error { return d.call("CutPower", seed) }, func() error { return d.set(Condition{}) },
-		stopUser, d.unmount, func() error { return d.call("RestorePower", true) }, d.mount)
+		stopUser, d.unmount, func() error { return d.call("RestorePower", true) }, d.mount,
+		d.removeFiller) // The cut may have undone its last removal.
 }
 
-// fill takes all but spare bytes of the free space, and returns what gives it back.
-func (d *disk) fill(spare int64) (release func() error, err error) {
-	filler, err := os.Create(filepath.Join(d.path, "filler"))
+// fill takes all but spare bytes of the free space.
+func (d *disk) fill(spare int64) error {
+	filler, err := os.Create(d.fillerPath())
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err = syscall.Fallocate(int(filler.Fd()), 0, 0, diskBytes); errors.Is(err, syscall.ENOSPC) {
 		var taken os.FileInfo
@@ -91,8 +92,11 @@ func (d *disk) fill(spare int64) (release func() error, err error) {
 			err = filler.Truncate(max(taken.Size()-spare, 0))
 		}
 	}
-	return func() error { return os.Remove(filler.Name()) }, errors.Join(err, filler.Close())
+	return errors.Join(err, filler.Close())
 }
+
+func (d *disk) fillerPath() string  { return filepath.Join(d.path, "filler") }
+func (d *disk) removeFiller() error { return os.RemoveAll(d.fillerPath()) }
 
 // close needs the disk's user to have exited.
 func (d *disk) close() error { return errors.Join(d.unmount(), d.process.Kill()) }

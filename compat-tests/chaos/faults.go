@@ -158,11 +158,8 @@ func failDisk(ctx context.Context, f *fault) error {
 }
 
 func (f *fault) leaveSpace(ctx context.Context, spare int64) error {
-	release, err := f.targets[0].disk.fill(spare)
-	if err != nil {
-		return err
-	}
-	return inOrder(f.linger(ctx), release)
+	d := f.targets[0].disk
+	return inOrder(func() error { return d.fill(spare) }, f.linger(ctx), d.removeFiller)
 }
 
 // almostFillDisk reaches into the headroom that a node keeps, so it must refuse appends and live on.
