@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/cluster/controller"
+	"github.com/weirmq/weir/cluster/metadata"
 	"github.com/weirmq/weir/config"
 	"github.com/weirmq/weir/protocol"
 	"github.com/weirmq/weir/storage/vfs"
@@ -118,11 +119,7 @@ func fillDisk(t *task, p *process) {
 // wipeDisk strikes only where another replica is known to hold every committed record.
 func wipeDisk(t *task, p *process) {
 	for _, partition := range t.partitions {
-		state := t.latest().Partition(partition.id)
-		survives := func(node int32) bool {
-			return node != p.id && !t.nodes[node-1].wiped && !slices.Contains(state.Offline, node)
-		}
-		if state.MinISR < 2 || !t.shape.sync || t.shape.rot || !slices.ContainsFunc(slices.Concat(state.ISR, state.ELR), survives) {
+		if t.latest().Partition(partition.id).MinISR < 2 || !t.shape.sync || t.shape.rot || !t.survivesLosing(partition, p.id) {
 			return
 		}
 	}
@@ -136,6 +133,20 @@ func wipeDisk(t *task, p *process) {
 	}
 	dir := pick(t.simulation, p.settings.LogDirs...)
 	t.fail(cmp.Or(vfs.IgnoreMissing(p.node.disk.Rename(dir, "/lost-"+t.newID().String())), p.node.disk.SyncDir("/")))
+}
+
+// survivesLosing reports whether an eligible replica is left without the node's disk, and those already wiped. An operator
+// who drops that replica before the controller has heard of the wipes leaves none, so each move on its way must keep one.
+func (s *simulation) survivesLosing(p *partition, lost int32) bool {
+	state := s.latest().Partition(p.id)
+	survivors := slices.DeleteFunc(slices.Concat(state.ISR, state.ELR), func(node int32) bool {
+		return node == lost || s.nodes[node-1].wiped || slices.Contains(state.Offline, node)
+	})
+	return len(survivors) > 0 && !slices.ContainsFunc(p.movesSent, func(move *controller.Reassignment) bool { return s.allGone(move.Replicas, lost) })
+}
+
+func (s *simulation) allGone(nodes []int32, lost int32) bool {
+	return !slices.ContainsFunc(nodes, func(node int32) bool { return node != lost && !s.nodes[node-1].wiped })
 }
 
 func checkpoint(t *task, p *process) {
@@ -217,12 +228,18 @@ func cutWhere(t *task, p *process, chance float64) {
 }
 
 func reassign(t *task, _ *process) {
-	move := controller.Reassignment{Partition: pick(t.simulation, t.partitions...).name}
+	p := pick(t.simulation, t.partitions...)
+	move := controller.Reassignment{Partition: p.name}
 	for _, i := range t.random.Perm(t.shape.nodes)[:t.shape.replicas-t.random.IntN(2)] {
 		move.Replicas = append(move.Replicas, t.nodes[i].id)
 	}
+	if t.allGone(move.Replicas, metadata.None) {
+		return
+	}
 	t.counts["reassignment"]++
+	p.movesSent = append(p.movesSent, &move)
 	sendReassignment(t, move)
+	p.movesSent = slices.DeleteFunc(p.movesSent, func(sent *controller.Reassignment) bool { return sent == &move })
 	if t.chance(0.3) {
 		t.backOff()
 		sendReassignment(t, controller.Reassignment{Partition: move.Partition})

@@ -50,6 +50,8 @@ type partition struct {
 	deleted bool
 	// committed is the highest high watermark that any replica has had.
 	committed int64
+	// movesSent are the reassignments that have had no answer yet.
+	movesSent []*controller.Reassignment
 }
 
 func (p *partition) String() string { return p.label }
