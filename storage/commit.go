@@ -1,15 +1,17 @@
 package storage
 
 import (
-	"sync"
+	"time"
 
 	"github.com/weirmq/weir/metrics"
+	"github.com/weirmq/weir/storage/vfs"
 )
 
-// committer is the state of a directory's group commit.
+// committer is the state of a directory's group commit. It belongs to one goroutine: Run's, or in its place the caller of Commit.
 type committer struct {
-	mu       sync.Mutex
 	ring     ring
+	lanes    []vfs.File // further descriptors of the ring's file, for a pipeline
+	pace     pace
 	durable  int64 // the journal is synced up to here
 	relaxed  bool  // a synced frame says so
 	spare    []progress
@@ -22,49 +24,67 @@ type committer struct {
 
 // commit makes the waiting group durable, if it is at least as urgent as u, and tells those who wait.
 func (d *dir) commit(u urgency) {
-	c := &d.committer
-	c.mu.Lock()
-	g, ok := d.journal.closeGroup(u, c.spare)
-	var moved []*Log
-	var err error
-	if ok {
-		began := d.store.now()
-		c.busy.start(began)
-		c.slowness.begin(began, g.end-g.start)
-		err = d.check(d.persist(g))
-		c.busy.stop()
-		ended := d.store.now()
-		c.slowness.end(ended)
-		c.latency.Observe(ended.Sub(began))
-		moved, c.moved = c.moved[:0], nil // lent out, since the callback runs unlocked
-		for _, p := range g.logs {
-			if err == nil && p.log.advanceSynced(p) {
-				moved = append(moved, p.log)
-			}
-		}
-		if len(moved) > 0 && d.lost.Load() {
-			d.lost.Store(false)
-		}
-		clear(g.logs)
-		c.spare = g.logs
-		d.committed.Store(alignUp(g.end))
-		d.updatePressure()
+	if g, ok := d.closeGroup(u); ok {
+		d.commitGroup(g)
+	} else {
+		d.reportFailures()
 	}
-	c.mu.Unlock()
+}
 
-	if len(moved) > 0 {
-		d.store.onSynced(moved)
+func (d *dir) closeGroup(u urgency) (g group, ok bool) {
+	c := &d.committer
+	if g, ok = d.journal.closeGroup(u, c.spare); ok {
+		c.spare = nil
 	}
+	return g, ok
+}
+
+// commitGroup commits a group whose predecessors are all concluded.
+func (d *dir) commitGroup(g group) {
+	began := d.store.now()
+	d.committer.watch(began, g.end-g.start)
+	d.conclude(g, began, d.persist(g))
+}
+
+// watch starts the measures by which a disk is found slow or hung.
+func (c *committer) watch(began time.Time, bytes int64) {
+	c.busy.start(began)
+	c.slowness.begin(began, bytes)
+}
+
+// conclude tells those who wait for the oldest closed group how its commit ended.
+func (d *dir) conclude(g group, began time.Time, err error) {
+	c := &d.committer
+	err = d.check(err)
+	c.busy.stop()
+	ended := d.store.now()
+	c.slowness.end(ended)
+	c.latency.Observe(ended.Sub(began))
+	if g.urgency == synced && g.end > g.start {
+		c.pace.observe(ended.Sub(began))
+	}
+	for _, p := range g.logs {
+		if err == nil && p.log.advanceSynced(p) {
+			c.moved = append(c.moved, p.log)
+		}
+	}
+	if len(c.moved) > 0 && d.lost.Load() {
+		d.lost.Store(false)
+	}
+	clear(g.logs)
+	c.spare = g.logs
+	d.committed.Store(alignUp(g.end))
+	d.updatePressure()
+
+	if len(c.moved) > 0 {
+		d.store.onSynced(c.moved)
+	}
+	clear(c.moved)
+	c.moved = c.moved[:0]
 	for _, done := range g.waiters {
 		done(err)
 	}
 	d.reportFailures()
-	if ok {
-		clear(moved)
-		c.mu.Lock()
-		c.moved = moved
-		c.mu.Unlock()
-	}
 }
 
 func (d *dir) persist(g group) error {
@@ -81,25 +101,31 @@ func (d *dir) persist(g group) error {
 			return err // a checkpoint begun after the group closed has made it durable
 		}
 	}
-	// The first frame that could go unsynced is synced, so that recovery knows later ones may be lost.
-	relaxed := d.relaxed.Load()
-	sync := g.urgency != written || !c.relaxed
-	began := d.store.now()
+	header, began := d.headerOf(g), d.store.now()
 	if g.end > g.start {
-		header := frameHeader{relaxed: relaxed, length: g.end - g.start, generation: d.generation, position: g.start, durable: c.durable}
 		if err := c.ring.writeFrame(d.journal.tail, header, g.summed); err != nil {
 			return err
 		}
 	}
-	if !sync || c.durable == end {
+	// The first frame that could go unsynced is synced, so that recovery knows later ones may be lost.
+	if g.urgency == written && c.relaxed || c.durable == end {
 		return nil
 	}
 	if err := c.ring.file.Sync(); err != nil {
 		return err
 	}
-	c.durable, c.relaxed = end, c.relaxed || relaxed && g.end > g.start
-	c.speed.observe(g.end-g.start, d.store.now().Sub(began))
+	c.noteSynced(header, d.store.now().Sub(began))
 	return nil
+}
+
+func (d *dir) headerOf(g group) frameHeader {
+	return frameHeader{relaxed: d.relaxed.Load(), length: g.end - g.start, generation: d.generation, position: g.start, durable: d.committer.durable}
+}
+
+// noteSynced records that a frame, which may be empty, and all before it are durable.
+func (c *committer) noteSynced(h frameHeader, took time.Duration) {
+	c.durable, c.relaxed = alignUp(h.position+h.length), c.relaxed || h.relaxed && h.length > 0
+	c.speed.observe(h.length, took)
 }
 
 func (l *Log) advanceSynced(p progress) bool {

@@ -18,7 +18,7 @@ import (
 
 // dir is one log directory: a journal, a checkpoint file and the logs that they describe.
 //
-// Lock order: committer.mu, dir.io, Store.mu, Log.files, Log.mu, journal.mu.
+// Lock order: dir.io, Store.mu, Log.files, Log.mu, journal.mu.
 type dir struct {
 	store      *Store
 	fs         vfs.FS

@@ -31,7 +31,7 @@ func due(last *time.Time, interval time.Duration, now time.Time) bool {
 	return true
 }
 
-// Commit runs one group commit in each directory that has one waiting.
+// Commit runs one group commit in each directory that has one waiting. It is for one goroutine, in Run's place.
 func (s *Store) Commit() {
 	for _, d := range s.dirs {
 		d.commit(written)

@@ -149,18 +149,19 @@ func (s *Store) release() error {
 	s.files.evict(func(*openFile) bool { return true })
 	var errs []error
 	for _, d := range s.dirs {
-		d.committer.mu.Lock()
 		d.io.Lock()
 		errs = append(errs, d.checkpoints.close())
 		if f := d.committer.ring.file; f != nil {
 			errs = append(errs, f.Close())
 		}
+		for _, f := range d.committer.lanes {
+			errs = append(errs, f.Close())
+		}
 		if d.lock != nil {
 			errs = append(errs, d.lock.Close())
 		}
-		d.committer.ring.file, d.lock = nil, nil
+		d.committer.ring.file, d.committer.lanes, d.lock = nil, nil, nil
 		d.io.Unlock()
-		d.committer.mu.Unlock()
 	}
 	return errors.Join(errs...)
 }

@@ -104,6 +104,8 @@ func (s *simulation) step() {
 	switch n := s.random.IntN(100); {
 	case n < 60:
 		s.quickStep()
+	case n < 63:
+		s.overlapCommits()
 	case n < 70:
 		s.note("commit")
 		s.during(s.store.Commit, s.checkpointIfFree)
@@ -170,6 +172,33 @@ func (s *simulation) during(action, meanwhile func()) {
 	s.disk.SetFault(nil)
 }
 
+// overlapCommits has flights reach the disk in any order, also between another's write and its sync.
+func (s *simulation) overlapCommits() {
+	s.note("overlapping commits")
+	p := &pipeline{dir: s.store.dirs[s.random.IntN(len(s.dirs))]}
+	for range 12 {
+		switch n := s.random.IntN(10); {
+		case n < 6 && len(p.flights) < maxFlights:
+			s.quickStep()
+			p.start()
+		case len(p.flights) == 0:
+		case n < 8:
+			order := s.random.Perm(len(p.flights))
+			s.during(func() { p.fly(p.flights[order[0]]) }, func() {
+				if s.checkpointIfFree(); len(order) > 1 {
+					p.fly(p.flights[order[1]])
+				}
+			})
+		case n < 9:
+			s.checkpointIfFree()
+		default:
+			p.concludeOldest()
+		}
+	}
+	s.disk.StopAt(s.random.IntN(4) / 3 * (1 + s.random.IntN(6)))
+	p.drain()
+}
+
 func (s *simulation) writeMeanwhile() {
 	s.quickStep()
 	for _, d := range s.store.dirs {
@@ -185,8 +214,7 @@ func (s *simulation) checkpointIfFree() {
 	for _, d := range s.store.dirs {
 		if s.random.IntN(2) == 0 && d.io.TryLock() {
 			s.note("checkpoint meanwhile")
-			s.check(d.check(d.checkpoint(false)))
-			d.io.Unlock()
+			s.check(d.runAndUnlock(func() error { return d.checkpoint(false) }))
 		}
 	}
 }

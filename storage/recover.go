@@ -209,7 +209,7 @@ func (r *recovery) finish() error {
 	if err := journal.Allocate(r.journalBytes); err != nil {
 		return err
 	}
-	if err := errors.Join(journal.Sync(), r.fs.SyncDir(r.path)); err != nil {
+	if err := errors.Join(journal.Sync(), r.fs.SyncDir(r.path), r.openLanes()); err != nil {
 		return err
 	}
 	if err := r.checkpoint(false); err != nil {

@@ -24,14 +24,18 @@ func (s *Store) Run(ctx context.Context) {
 	workers.Wait()
 }
 
-// runCommits uses no timer: each group is whatever gathered while the one before it synced.
+// runCommits never holds a group back for more to join it: each is whatever gathered since the one before it began.
 func (d *dir) runCommits(ctx context.Context) {
 	defer context.AfterFunc(ctx, func() { async.Wake(d.journal.wake) })()
 	for ctx.Err() == nil {
 		<-d.journal.wake
 		// Writers that are ready to run get into this group instead of paying for the next.
 		runtime.Gosched()
-		d.commit(written)
+		if d.committer.pace.slow() {
+			(&pipeline{dir: d}).run(ctx)
+		} else {
+			d.commit(written)
+		}
 	}
 }
 

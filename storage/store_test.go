@@ -123,6 +123,9 @@ func TestALogSetAsideKeepsItsBatches(t *testing.T) {
 	})
 }
 
+// ownFiles are the descriptors that a directory always holds: its checkpoint file's, its journal's and its lanes.
+const ownFiles = 2 + maxFlights
+
 func TestIdleLogsHoldNoFileOrCache(t *testing.T) {
 	m := newMachine(t, 1)
 	logs := createLogs(m.store, 300)
@@ -132,7 +135,7 @@ func TestIdleLogsHoldNoFileOrCache(t *testing.T) {
 	for _, l := range logs {
 		m.ack(l, 100)
 		m.store.Maintain()
-		if n := m.disk.OpenFiles(); n > 2+m.limits.OpenFiles {
+		if n := m.disk.OpenFiles(); n > ownFiles+m.limits.OpenFiles {
 			t.Fatalf("%d files are open", n)
 		}
 	}
@@ -142,7 +145,7 @@ func TestIdleLogsHoldNoFileOrCache(t *testing.T) {
 	before := m.disk.Changes()
 	m.pass(time.Hour)
 	chunks := len(m.store.dirs[0].journal.tail.held.Load().chunks)
-	if m.disk.OpenFiles() != 2 || chunks > 1 || m.disk.Changes() != before || slices.ContainsFunc(logs, func(l *Log) bool { return l.recent != nil }) {
+	if m.disk.OpenFiles() != ownFiles || chunks > 1 || m.disk.Changes() != before || slices.ContainsFunc(logs, func(l *Log) bool { return l.recent != nil }) {
 		t.Fatalf("an idle store has %d files and %d chunks, and made %d changes", m.disk.OpenFiles(), chunks, m.disk.Changes()-before)
 	}
 }
@@ -161,7 +164,7 @@ func TestUnsentSpansCannotExhaustDescriptors(t *testing.T) {
 		spans, _, err = m.find(l).Read(0, 1, 0, true, spans)
 		m.ok(err)
 	}
-	if open := m.disk.OpenFiles(); open > 2+2*m.limits.OpenFiles || !bytes.Equal(drain(spans), want) {
+	if open := m.disk.OpenFiles(); open > ownFiles+2*m.limits.OpenFiles || !bytes.Equal(drain(spans), want) {
 		t.Fatalf("%d files are open, or the spans are wrong", open)
 	}
 }

@@ -35,6 +35,7 @@ func (b *bench) slowSync() error {
 			return err
 		}
 		b.report(r.row(title, asShipped, perSecond, times(s.rateTarget)))
+		b.report(r.row(title, asShipped, perCPUSecond, times(2)))
 		b.report(r.row(title, bothSync, perSecond, times(s.syncTarget)))
 	}
 	return b.fleet.retireAll()
