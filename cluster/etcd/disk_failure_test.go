@@ -12,12 +12,10 @@ import (
 func TestOnlyADiskFailureTurnsAPanicIntoAnExit(t *testing.T) {
 	failed := &fs.PathError{Op: "sync", Path: "wal", Err: syscall.EIO}
 	for _, test := range []struct {
-		started bool
-		cause   error
-		want    any
-	}{{true, failed, 1}, {false, failed, "message"}, {true, errors.New("a broken invariant"), "message"}} {
+		cause error
+		want  any
+	}{{failed, 1}, {errors.New("a broken invariant"), "message"}} {
 		hook := &panicHook{exit: func(status int) { panic(status) }}
-		hook.started.Store(test.started)
 		func() {
 			defer func() {
 				if got := recover(); got != test.want {

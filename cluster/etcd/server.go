@@ -75,20 +75,18 @@ type Server struct {
 func HasData(dir string) bool { return wal.Exist(datadir.ToWALDir(dir)) }
 
 // Start runs a member. It does not wait for a quorum: see Ready.
-func Start(o ServerOptions) (_ *Server, err error) {
+func Start(o ServerOptions) (*Server, error) {
 	shrinkLogFiles()
-	defer func() {
-		if damage := recover(); damage != nil { // how etcd reports unreadable files
-			err = fmt.Errorf("the metadata in %s cannot be read: %v", o.Dir, damage)
-		}
-	}()
 	hook := &panicHook{exit: os.Exit}
 	o.Logger = o.Logger.WithOptions(zap.WithPanicHook(hook))
-	etcd, err := newServer(o.serverConfig(), o.Secret)
+	var etcd *etcdserver.EtcdServer
+	err := hook.open(func() (err error) {
+		etcd, err = newServer(o.serverConfig(), o.Secret)
+		return err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("starting etcd in %s: %w", o.Dir, err)
 	}
-	hook.started.Store(true)
 	etcd.Start()
 	s := &Server{etcd: etcd, address: o.Address, log: o.Logger}
 	s.network = sync.OnceValue(func() *network { return startNetwork(etcd) })

@@ -1,9 +1,13 @@
 package etcd
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"strings"
 	"testing"
 
+	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.uber.org/zap/zaptest"
 )
 
@@ -27,5 +31,17 @@ func TestLoneMemberRestartsOverALogThatReplayCompacts(t *testing.T) {
 		if err := server.Close(); err != nil {
 			t.Fatal(err)
 		}
+	}
+}
+
+func TestAnUnreadableDatabaseIsAnErrorThatNamesItsDirectory(t *testing.T) {
+	options := ServerOptions{Dir: t.TempDir(), Logger: zaptest.NewLogger(t)}
+	server := must(Start(options))
+	<-server.Ready()
+	if err := errors.Join(server.Close(), os.WriteFile(datadir.ToBackendFileName(options.Dir), make([]byte, 1<<20), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Start(options); !strings.Contains(fmt.Sprint(err), options.Dir+": the metadata cannot be read") {
+		t.Fatalf("starting gave %v", err)
 	}
 }
