@@ -101,7 +101,7 @@ func (l *Log) append(b protocol.Batch, r restraint) error {
 	u := synced
 	if l.config != nil && !l.config.Sync {
 		u = written
-		d.relaxed.Store(true)
+		d.journal.relaxed.Store(true)
 	}
 	d.journal.add(l, recordAppend, b, u, b.NextOffset())
 	l.applyAppend(b, timeMs)

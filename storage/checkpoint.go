@@ -74,7 +74,7 @@ func (d *dir) checkpoint(clean bool) error {
 	if err := d.reap(d.journal.takeBacklog(false).doomed); err != nil {
 		return err
 	}
-	s.frame.addMark(mark{d.generation, b.groupStart, d.journalBytes, clean, d.relaxed.Load(), d.lost.Load()})
+	s.frame.addMark(mark{d.generation, b.groupStart, d.journalBytes, clean, d.journal.relaxed.Load(), d.lost.Load()})
 	if err := d.checkpoints.append(&s.frame); err != nil {
 		return err
 	}

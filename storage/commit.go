@@ -60,9 +60,6 @@ func (d *dir) conclude(g group, began time.Time, err error) {
 	ended := d.store.now()
 	c.slowness.end(ended)
 	c.latency.Observe(ended.Sub(began))
-	if g.urgency == synced && g.end > g.start {
-		c.pace.observe(ended.Sub(began))
-	}
 	for _, p := range g.logs {
 		if err == nil && p.log.advanceSynced(p) {
 			c.moved = append(c.moved, p.log)
@@ -114,18 +111,19 @@ func (d *dir) persist(g group) error {
 	if err := c.ring.file.Sync(); err != nil {
 		return err
 	}
-	c.noteSynced(header, d.store.now().Sub(began))
+	c.noteSynced(header, d.store.now().Sub(began), false)
 	return nil
 }
 
 func (d *dir) headerOf(g group) frameHeader {
-	return frameHeader{relaxed: d.relaxed.Load(), length: g.end - g.start, generation: d.generation, position: g.start, durable: d.committer.durable}
+	return frameHeader{relaxed: g.relaxed, length: g.end - g.start, generation: d.generation, position: g.start, durable: d.committer.durable}
 }
 
 // noteSynced records that a frame, which may be empty, and all before it are durable.
-func (c *committer) noteSynced(h frameHeader, took time.Duration) {
+func (c *committer) noteSynced(h frameHeader, took time.Duration, behindAnother bool) {
 	c.durable, c.relaxed = alignUp(h.position+h.length), c.relaxed || h.relaxed && h.length > 0
 	c.speed.observe(h.length, took)
+	c.pace.observe(took, behindAnother)
 }
 
 func (l *Log) advanceSynced(p progress) bool {

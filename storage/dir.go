@@ -35,7 +35,6 @@ type dir struct {
 	// Journal positions before which everything is in the journal's file, in segment files, and
 	// covered by the checkpoint.
 	committed, flushed, replayFrom atomic.Int64
-	relaxed                        atomic.Bool // see frameHeader
 	// lost says that a crash may have lost acknowledged writes. It lasts across restarts until there is a
 	// new append, by when the cluster has been told.
 	lost             atomic.Bool

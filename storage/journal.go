@@ -3,6 +3,7 @@ package storage
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weirmq/weir/async"
 	"github.com/weirmq/weir/protocol"
@@ -33,6 +34,7 @@ const (
 // journal orders the changes to the logs of one directory. A position counts bytes since the
 // directory was made, and never falls.
 type journal struct {
+	relaxed      atomic.Bool // see frameHeader
 	tail         *tail
 	wake         chan struct{} // tells the committer that a group is waiting
 	alignedBytes int64
@@ -57,6 +59,7 @@ type journal struct {
 type group struct {
 	start, end int64 // equal if there are no records; end is set when the group closes
 	urgency    urgency
+	relaxed    bool // set when the group closes, so that the mark of any checkpoint that passes it says so too
 	logs       []progress
 	waiters    []func(error)
 	summed     []summedRun
@@ -253,7 +256,7 @@ func (j *journal) closeGroup(u urgency, spare []progress) (g group, ok bool) {
 	defer j.copyingOf(j.groups).Wait()
 	defer j.mu.Unlock()
 	g = j.open
-	g.end = j.position
+	g.end, g.relaxed = j.position, j.relaxed.Load()
 	padding := alignUp(g.end) - g.end
 	clear(j.room[:padding])
 	j.room, j.position = j.room[padding:], j.position+padding

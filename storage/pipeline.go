@@ -3,7 +3,6 @@ package storage
 import (
 	"cmp"
 	"context"
-	"runtime"
 	"sync"
 	"time"
 
@@ -18,24 +17,7 @@ const (
 	flightSpacing = 500 * time.Microsecond
 	// maxFlightBytes is where a disk's bandwidth starts to matter more than its latency.
 	maxFlightBytes = 4 << 20
-	// slowCommitsInARow tell a slow disk from a busy processor.
-	slowCommitsInARow = 8
 )
-
-// pace is how long a directory's latest commits took.
-type pace struct {
-	last     time.Duration
-	slowOnes int // in a row
-}
-
-func (p *pace) observe(took time.Duration) {
-	if p.last, p.slowOnes = took, p.slowOnes+1; took < 2*flightSpacing {
-		p.slowOnes = 0
-	}
-}
-
-// slow reports whether commits should overlap. Only Linux is known to report a failed write to every descriptor.
-func (p *pace) slow() bool { return p.slowOnes >= slowCommitsInARow && runtime.GOOS == "linux" }
 
 // openLanes gives each flight a descriptor of its own. Syncs that shared one would share one report
 // of a failed write, and the flight that made the write might not get it.
@@ -64,6 +46,7 @@ type flight struct {
 	header frameHeader
 	ring   ring
 	began  time.Time
+	behind bool  // another was under way when it began
 	bytes  int64 // with those of the flights that were ahead of it
 	flown  sync.Once
 	landed chan struct{} // closed once took and err are set
@@ -79,13 +62,13 @@ func (p *pipeline) run(ctx context.Context) {
 	launch := func() {
 		if f := p.start(); f != nil {
 			go p.fly(f)
-			spacing.Reset(max(flightSpacing, p.committer.pace.last/maxFlights))
+			spacing.Reset(max(flightSpacing, p.committer.pace.alone/maxFlights))
 			spaced = false
 		}
 	}
 	for launch(); len(p.flights) > 0; {
 		var wake <-chan struct{}
-		if spaced && len(p.flights) < maxFlights && p.committer.pace.slow() && ctx.Err() == nil {
+		if spaced && len(p.flights) < maxFlights && p.committer.pace.favoursOverlap() && ctx.Err() == nil {
 			wake = p.journal.wake
 		}
 		select {
@@ -115,7 +98,7 @@ func (p *pipeline) start() *flight {
 	c := &p.committer
 	f := &flight{
 		group: g, header: p.headerOf(g), ring: ring{c.lanes[p.started%maxFlights], c.ring.size},
-		began: p.store.now(), bytes: g.end - p.committed.Load(), landed: make(chan struct{}),
+		began: p.store.now(), behind: len(p.flights) > 0, bytes: g.end - p.committed.Load(), landed: make(chan struct{}),
 	}
 	if p.flights, p.started = append(p.flights, f), p.started+1; len(p.flights) == 1 {
 		c.watch(f.began, f.bytes)
@@ -150,7 +133,7 @@ func (p *pipeline) concludeOldest() {
 	p.fly(f)
 	err := cmp.Or(p.err(), f.err)
 	if err == nil && f.end > f.start {
-		c.noteSynced(f.header, f.took)
+		c.noteSynced(f.header, f.took, f.behind)
 	}
 	p.flights = p.flights[1:]
 	p.conclude(f.group, f.began, err)

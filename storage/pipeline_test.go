@@ -3,6 +3,7 @@ package storage
 import (
 	"errors"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -81,15 +82,66 @@ func TestAHungFlightCountsFromItsOwnStart(t *testing.T) {
 	}
 }
 
-func TestOnlyARunOfSlowCommitsStartsAPipeline(t *testing.T) {
-	var p pace
-	for range 100 {
-		for range slowCommitsInARow - 1 {
-			if p.observe(time.Second); p.slow() {
-				t.Fatal("a disk that is sometimes quick counts as slow")
+func TestLossOfAnUnsyncedWriteIsReportedThoughACheckpointPassedAWaitingGroup(t *testing.T) {
+	eachSeed(t, func(m *machine) {
+		m.limits = Limits{JournalBytes: 16 << 20, CacheBytes: 32 << 20}
+		m.restart()
+		relaxed := m.topic(1 << 30)
+		relaxed.Sync = false
+		p, l, unsynced := &pipeline{dir: m.store.dirs[0]}, m.create("t", m.topic(1<<30)), m.create("u", relaxed)
+		m.add(l, 100)
+		p.start()
+		m.add(l, slices.Repeat([]int{1 << 20}, maxFlightBytes>>20+1)...)
+		m.disk.SetFault(func(op vfs.Op, path string) error {
+			if op == vfs.OpSync && path == journalFile {
+				m.disk.SetFault(nil)
+				m.ok(m.store.Checkpoint())
+				m.add(unsynced, 100)
 			}
+			return nil
+		})
+		p.start()
+		if m.store.Commit(); unsynced.Offsets().Synced != 1 {
+			t.Fatal("the unsynced write was not acknowledged")
 		}
-		p.observe(flightSpacing)
+		if m.powerCut(); m.find(unsynced).Offsets().End == 0 && !m.store.identity.LostUnsynced {
+			t.Fatal("an acknowledged write is lost, and nobody is told")
+		}
+	})
+}
+
+func TestCommitsOverlapOnlyWhereThatHelps(t *testing.T) {
+	const commits, sync = 100 * commitsAfterQueueing, 2 * time.Millisecond
+	steady := func(took time.Duration) func(int, bool) time.Duration {
+		return func(int, bool) time.Duration { return took }
+	}
+	for name, test := range map[string]struct {
+		took              func(commit int, overlapped bool) time.Duration
+		atLeast, lessThan int // percent of the commits
+	}{
+		"cloud volume": {steady(sync), 99, 100},
+		"quick":        {steady(shortestFlight - 1), 0, 1},
+		"nearly late":  {steady(longestFlight + 1), 0, 1},
+		"sometimes quick": {func(commit int, _ bool) time.Duration {
+			return sync * time.Duration(min(commit%commitsInARow, 1))
+		}, 0, 1},
+		"with stalls": {func(commit int, _ bool) time.Duration {
+			return sync * time.Duration(1+9*bit(commit%100 >= 100-maxFlights))
+		}, 99, 100},
+		"one sync at a time": {func(_ int, overlapped bool) time.Duration {
+			return sync * time.Duration(1+(maxFlights-1)*bit(overlapped))
+		}, 0, 1},
+	} {
+		var p pace
+		overlaps := 0
+		for commit := range commits {
+			overlapped := p.suited >= commitsInARow
+			overlaps += int(bit(overlapped))
+			p.observe(test.took(commit, overlapped), overlapped)
+		}
+		if percent := 100 * overlaps / commits; percent < test.atLeast || percent >= test.lessThan {
+			t.Errorf("%s: %d%% of the commits overlap", name, percent)
+		}
 	}
 }
 
@@ -120,7 +172,7 @@ func TestASlowDisksCommitsOverlap(t *testing.T) {
 		}
 		return nil
 	})
-	for range slowCommitsInARow {
+	for range commitsInARow {
 		write()
 		m.ok(<-flushed)
 	}
@@ -131,7 +183,8 @@ func TestASlowDisksCommitsOverlap(t *testing.T) {
 		select {
 		case <-held:
 		case <-time.After(time.Minute):
-			t.Error("a commit waits for the one before it")
+			close(release)
+			t.Fatal("a commit waits for the one before it")
 		}
 	}
 	if synced := l.Offsets().Synced; synced != acknowledged {

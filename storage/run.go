@@ -31,7 +31,7 @@ func (d *dir) runCommits(ctx context.Context) {
 		<-d.journal.wake
 		// Writers that are ready to run get into this group instead of paying for the next.
 		runtime.Gosched()
-		if d.committer.pace.slow() {
+		if d.committer.pace.favoursOverlap() {
 			(&pipeline{dir: d}).run(ctx)
 		} else {
 			d.commit(written)
