@@ -1,9 +1,6 @@
 package storage
 
-import (
-	"runtime"
-	"time"
-)
+import "time"
 
 const (
 	// Commits overlap where one alone takes between these. Below, there is little to gain. Above, flights
@@ -41,5 +38,7 @@ func (p *pace) observe(took time.Duration, behindAnother bool) {
 	}
 }
 
-// favoursOverlap is false outside Linux, which alone is known to report a failed write to every descriptor.
-func (p *pace) favoursOverlap() bool { return p.suited >= commitsInARow && runtime.GOOS == "linux" }
+// favoursOverlap is false for a disk that has shown it can sync quickly: its commits are long only for their bytes.
+func (c *committer) favoursOverlap() bool {
+	return c.pace.suited >= commitsInARow && c.speed.latency >= flightSpacing
+}

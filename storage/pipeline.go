@@ -68,7 +68,7 @@ func (p *pipeline) run(ctx context.Context) {
 	}
 	for launch(); len(p.flights) > 0; {
 		var wake <-chan struct{}
-		if spaced && len(p.flights) < maxFlights && p.committer.pace.favoursOverlap() && ctx.Err() == nil {
+		if spaced && len(p.flights) < maxFlights && p.committer.favoursOverlap() && ctx.Err() == nil {
 			wake = p.journal.wake
 		}
 		select {

@@ -123,7 +123,10 @@ func TestCommitsOverlapOnlyWhereThatHelps(t *testing.T) {
 		"quick":        {steady(shortestFlight - 1), 0, 1},
 		"nearly late":  {steady(longestFlight + 1), 0, 1},
 		"sometimes quick": {func(commit int, _ bool) time.Duration {
-			return sync * time.Duration(min(commit%commitsInARow, 1))
+			return flightSpacing + sync*time.Duration(min(commit%commitsInARow, 1))
+		}, 0, 1},
+		"quick but busy": {func(commit int, _ bool) time.Duration {
+			return flightSpacing/5 + sync*time.Duration(min(commit, 1))
 		}, 0, 1},
 		"with stalls": {func(commit int, _ bool) time.Duration {
 			return sync * time.Duration(1+9*bit(commit%100 >= 100-maxFlights))
@@ -132,12 +135,12 @@ func TestCommitsOverlapOnlyWhereThatHelps(t *testing.T) {
 			return sync * time.Duration(1+(maxFlights-1)*bit(overlapped))
 		}, 0, 1},
 	} {
-		var p pace
+		var c committer
 		overlaps := 0
 		for commit := range commits {
-			overlapped := p.suited >= commitsInARow
+			overlapped := c.favoursOverlap()
 			overlaps += int(bit(overlapped))
-			p.observe(test.took(commit, overlapped), overlapped)
+			c.noteSynced(frameHeader{}, test.took(commit, overlapped), overlapped)
 		}
 		if percent := 100 * overlaps / commits; percent < test.atLeast || percent >= test.lessThan {
 			t.Errorf("%s: %d%% of the commits overlap", name, percent)

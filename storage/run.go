@@ -31,7 +31,8 @@ func (d *dir) runCommits(ctx context.Context) {
 		<-d.journal.wake
 		// Writers that are ready to run get into this group instead of paying for the next.
 		runtime.Gosched()
-		if d.committer.pace.favoursOverlap() {
+		// Only Linux is known to report a failed write to every descriptor.
+		if runtime.GOOS == "linux" && d.committer.favoursOverlap() {
 			(&pipeline{dir: d}).run(ctx)
 		} else {
 			d.commit(written)
